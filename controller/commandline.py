@@ -1,0 +1,61 @@
+"""The frame that `loadveil` and `sim` share: subcommands, loaded on demand, and the exit statuses.
+
+A subcommand is a module with `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Mapping, Sequence
+
+from controller.errors import InputError, RunError
+
+EXTRA_WITH_MODULE = {
+    "distributed": "cluster",
+    "jax": "train",
+    "matplotlib": "lab",
+    "optax": "train",
+    "sklearn": "lab",
+    "statsmodels": "lab",
+}
+
+
+class PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("loadveil"))
+        parser.exit()
+
+
+def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
+    """Run the subcommand that `argv` names and return the exit status. `commands` maps names to summaries."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog=program, description=sys.modules[package].__doc__)
+    parser.add_argument("--version", action=PrintVersion, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    try:
+        for name, summary in commands.items():
+            subparser = subparsers.add_parser(name, help=summary, description=summary)
+            if words[:1] == [name]:
+                module = importlib.import_module(f"{package}.{name}")
+                module.add_arguments(subparser)
+                subparser.set_defaults(run=module.run)
+        args = parser.parse_args(words)
+        return int(args.run(args) or 0)
+    except InputError as error:
+        return _fail(program, error, 2)
+    except (RunError, OSError) as error:
+        return _fail(program, error, 1)
+    except ModuleNotFoundError as error:
+        extra = EXTRA_WITH_MODULE.get((error.name or "").partition(".")[0])
+        if extra is None:
+            raise
+        return _fail(program, f"this needs {error.name}: run `pip install '.[{extra}]'` in Loadveil's folder", 1)
+    except KeyboardInterrupt:
+        return _fail(program, "interrupted", 1)
+
+
+def _fail(program: str, cause: object, status: int) -> int:
+    print(f"{program}: {cause}", file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""Load forecasters and the int8 networks that the controller consults."""

@@ -1,0 +1,1 @@
+"""Replays, attacks and studies that run the real controller on recorded homes."""

@@ -1,0 +1,21 @@
+"""One home's load on a regular time grid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from models.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Row `i` covers `step_s` seconds from `start_s + i * step_s` (Unix time). NaN is a gap."""
+
+    meter_id: str
+    start_s: int
+    step_s: int
+    load_kwh: Floats
+    """Net of solar, so it may be negative."""
+    timezone: str = "UTC"
+    """The zone whose clock the household lives by. Used for daily patterns only."""
+    channels_kwh: Mapping[str, Floats] = field(default_factory=dict)
+    """Sub-meters on the same grid, by name: appliances, and `solar` for generation (positive)."""
