@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from models.arrays import Floats
+import numpy as np
+
+from models.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -19,3 +21,14 @@ class Recording:
     """The zone whose clock the household lives by. Used for daily patterns only."""
     channels_kwh: Mapping[str, Floats] = field(default_factory=dict)
     """Sub-meters on the same grid, by name: appliances, and `solar` for generation (positive)."""
+    occupied: Bools | None = None
+    """Whether anyone is at home in each row. Only a synthetic home knows."""
+
+    @property
+    def end_s(self) -> int:
+        return self.start_s + len(self.load_kwh) * self.step_s
+
+    @property
+    def times_s(self) -> Ints:
+        """The start of each row."""
+        return np.arange(self.start_s, self.end_s, self.step_s, dtype=np.int64)
