@@ -1,0 +1,41 @@
+"""What can go wrong. No message holds a reading, so every one of them may be logged."""
+
+
+class SetupError(ValueError):
+    """An address or a profile that the user has to correct."""
+
+
+class DeviceError(Exception):
+    """A device could not be read or steered. `causes` lists what to look at, the likeliest first."""
+
+    def __init__(self, message: str, *causes: str) -> None:
+        super().__init__(message)
+        self.causes = causes
+
+
+class LinkError(DeviceError):
+    """The port would not open, or no valid answer came."""
+
+
+class RefusedError(DeviceError):
+    """The device answered with a Modbus exception."""
+
+
+class ReadingError(DeviceError):
+    """The answer holds a "no value" marker, or a value that cannot be true."""
+
+
+class NoSampleYetError(DeviceError):
+    """A meter that sends at its own pace has not had time to send since its port was opened."""
+
+
+class NotReadyError(DeviceError):
+    """A setting on the device rules out control. The message says what the installer has to change."""
+
+
+class BudgetError(DeviceError):
+    """The write budget refused a write that may wear the device's flash. Nothing of the command was sent."""
+
+
+class HandBackError(DeviceError):
+    """The device does not confirm that it is back under its own control."""
