@@ -1,0 +1,65 @@
+"""Turns snapshots into the energies of meter intervals.
+
+Between two snapshots, the load is taken to have held its earlier value and the battery its later one. For a recording
+that is exact, and at 1 Hz it is as good as any other rule. Time without data counts for nothing: an interval's
+energies are the mean powers of its measured part, times its length.
+"""
+
+import numpy as np
+
+from controller.core.policy import Interval
+from controller.core.settings import HOUR_S
+from controller.core.snapshot import Snapshot
+from models.arrays import Floats, Ints
+
+LEAST_COVERAGE = 0.8
+
+
+class Ledger:
+    start_s: Floats
+    slot: Ints
+    start_stored_kwh: Floats
+    remaining_h: float
+
+    def __init__(self, rows: int, interval_s: int) -> None:
+        self._interval_s = interval_s
+        self._previous: Snapshot | None = None
+        self._totals = np.zeros((3, rows))
+        self.measured_h, self.load_kwh, self.battery_kwh = self._totals
+
+    def advance(self, now: Snapshot) -> Interval | None:
+        """Account for the time up to `now`. Return the interval that ended in it, if one did."""
+        previous, self._previous = self._previous, now
+        time_s = float(now.time_s[0])
+        elapsed_s = (time_s + float(now.utc_offset_s[0])) % self._interval_s
+        self.remaining_h = (self._interval_s - elapsed_s) / HOUR_S
+        if previous is None:
+            self._open(now, elapsed_s)
+            return None
+
+        from_s, end_s = float(previous.time_s[0]), float(self.start_s[0]) + self._interval_s
+        until_s = min(time_s, from_s + previous.hold_s)
+        self._add(previous, now, min(until_s, end_s) - from_s)
+        if abs(time_s - elapsed_s + self._interval_s - end_s) < 0.5:
+            return None
+        ended = self._close(now)
+        self._open(now, elapsed_s)
+        self._add(previous, now, until_s - max(from_s, time_s - elapsed_s))
+        return ended
+
+    def _add(self, earlier: Snapshot, later: Snapshot, seconds: float) -> None:
+        if seconds > 0:
+            measured = np.isfinite(earlier.load_kw + later.battery_kw)
+            self._totals += np.where(measured, (measured, earlier.load_kw, later.battery_kw), 0.0) * (seconds / HOUR_S)
+
+    def _open(self, now: Snapshot, elapsed_s: float) -> None:
+        self.start_s = np.rint(now.time_s - elapsed_s)
+        self.slot = ((self.start_s + now.utc_offset_s) // self._interval_s).astype(np.int64)
+        self.start_stored_kwh = now.stored_kwh
+        self._totals[:] = 0.0
+
+    def _close(self, now: Snapshot) -> Interval:
+        coverage = self.measured_h * (HOUR_S / self._interval_s)
+        coverage = np.where(coverage >= LEAST_COVERAGE, coverage, np.nan)
+        load_kwh = self.load_kwh / coverage
+        return Interval(self.start_s, self.slot, load_kwh, load_kwh + self.battery_kwh / coverage, now.stored_kwh)

@@ -1,0 +1,76 @@
+"""The slow loop: asks the policy for the interval's grid target, and asks again each minute.
+
+Deciding once an interval cannot work: its energy is known only when it is over. So the planner takes the load so far
+plus an estimate of the rest, and the target converges on what full knowledge would have chosen.
+"""
+
+import math
+
+import numpy as np
+
+from controller.core.ledger import Ledger
+from controller.core.policy import Homes, Interval, Policy, Situation
+from controller.core.settings import HOUR_S
+from controller.core.snapshot import Snapshot
+from models.arrays import Floats, known_or
+
+REPLAN_S = 60.0
+LOAD_PERSISTENCE_H = 0.15
+"""The time constant with which the present load is expected to fall back to the recent mean."""
+RECENT_MEAN_H = 1.0
+
+
+class Planner:
+    def __init__(self, homes: Homes, policy: Policy) -> None:
+        self._batteries = homes.batteries
+        self._interval_h = homes.settings.interval_h
+        self._policy = policy
+        self._planned_at_h = -math.inf
+        self._last_grid_kwh, self._recent_kw, self._target_kwh = np.full((3, len(homes.batteries)), np.nan)
+
+    def observe(self, past: Interval) -> None:
+        self._policy.observe(past)
+        self._last_grid_kwh = known_or(past.grid_kwh, self._last_grid_kwh)
+        self._planned_at_h = -math.inf
+
+    def target_kwh(self, ledger: Ledger, now: Snapshot) -> Floats:
+        """What this interval's reading should be. A policy that does not answer leaves the last target standing."""
+        since_h = abs(self._planned_at_h - ledger.remaining_h)
+        if since_h * HOUR_S > REPLAN_S - 0.5:
+            self._planned_at_h = ledger.remaining_h
+            self._decide(ledger, now)
+        return known_or(self._target_kwh, now.load_kw * self._interval_h)
+
+    def _decide(self, ledger: Ledger, now: Snapshot) -> None:
+        blind = np.isnan(now.load_kw + now.stored_kwh)
+        load_kw, stored_kwh = np.where(blind, 0.0, (now.load_kw, now.stored_kwh))
+        rest_kwh = self._rest_kwh(load_kw, blind, ledger.remaining_h, now.hold_s / HOUR_S)
+        lowest_kwh, highest_kwh = self._batteries.reach_kwh(stored_kwh, rest_kwh, ledger.remaining_h)
+        metered_kwh = ledger.load_kwh + ledger.battery_kwh
+        to_whole = self._interval_h / (ledger.measured_h + ledger.remaining_h)
+        load_kwh = (ledger.load_kwh + rest_kwh) * to_whole
+        last_grid_kwh = known_or(self._last_grid_kwh, load_kwh)
+        self._last_grid_kwh = np.where(blind, self._last_grid_kwh, last_grid_kwh)
+        situation = Situation(
+            start_s=ledger.start_s,
+            slot=ledger.slot,
+            load_kwh=load_kwh,
+            last_grid_kwh=last_grid_kwh,
+            stored_kwh=known_or(ledger.start_stored_kwh, stored_kwh),
+            lowest_kwh=(metered_kwh + lowest_kwh) * to_whole,
+            highest_kwh=(metered_kwh + highest_kwh) * to_whole,
+        )
+        answer_kwh = self._policy.decide(situation)
+        standing_kwh = known_or(self._target_kwh, self._last_grid_kwh)
+        self._target_kwh = np.where(np.isfinite(answer_kwh) & ~blind, answer_kwh, standing_kwh)
+
+    def _rest_kwh(self, load_kw: Floats, blind: np.ndarray, remaining_h: float, hold_h: float) -> Floats:
+        """The load still to come in this interval."""
+        if hold_h >= self._interval_h:
+            return load_kw * remaining_h
+        recent_kw = known_or(self._recent_kw, load_kw)
+        recent_kw += (load_kw - recent_kw) * (max(hold_h, REPLAN_S / HOUR_S) / (RECENT_MEAN_H + hold_h))
+        self._recent_kw = np.where(blind, self._recent_kw, recent_kw)
+        certain_h = min(hold_h, remaining_h)
+        lasting_h = certain_h - LOAD_PERSISTENCE_H * math.expm1((certain_h - remaining_h) / LOAD_PERSISTENCE_H)
+        return load_kw * lasting_h + recent_kw * (remaining_h - lasting_h)

@@ -1,0 +1,75 @@
+"""What a policy is told, and what it answers.
+
+A *slot* numbers the meter intervals on the site's clock, from 1970-01-01 00:00. It is for daily and weekly patterns:
+it repeats or skips when the clocks change, and skips after an outage.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from controller.core.battery import Batteries
+from controller.core.settings import Settings
+from controller.core.snapshot import Snapshot
+from models.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Homes:
+    """The batch that a policy is built for."""
+
+    batteries: Batteries
+    settings: Settings
+    keys: Sequence[int]
+    """Each home's only source of randomness: a secret on a gateway, derived from the seed in a simulation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """A finished meter interval. The energies are NaN where too little of it was measured."""
+
+    start_s: Floats
+    slot: Ints
+    load_kwh: Floats
+    grid_kwh: Floats
+    stored_kwh: Floats
+    """At its end."""
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """The meter interval in progress. No value is NaN: rows without data get stand-ins, and their answer is unused."""
+
+    start_s: Floats
+    slot: Ints
+    load_kwh: Floats
+    """So far, plus an estimate of the rest."""
+    last_grid_kwh: Floats
+    """The latest known reading."""
+    stored_kwh: Floats
+    """At the interval's start."""
+    lowest_kwh: Floats
+    """The range of readings that the battery can still bring about."""
+    highest_kwh: Floats
+
+
+class Policy(ABC):
+    """Chooses what the meter should read. All that it learns comes through `observe`, so history rebuilds it."""
+
+    @abstractmethod
+    def decide(self, now: Situation) -> Floats:
+        """The grid energy to aim for, or NaN to keep the last aim. Called once or many times in an interval."""
+
+    def observe(self, past: Interval) -> None:  # noqa: B027 - a policy need not learn
+        """Learn from an interval that has just ended."""
+
+    def weights(self) -> dict[str, Floats]:
+        """Each expert's present share in the decision."""
+        return {}
+
+
+class Reflex(ABC):
+    """A rule that sets battery power from the present instant alone, as an inverter's own modes do."""
+
+    @abstractmethod
+    def power_kw(self, now: Snapshot) -> Floats: ...

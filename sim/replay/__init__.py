@@ -1,0 +1,1 @@
+"""Runs the controller on recordings: `replay` gives a `Trace` for each home, and `score` judges it."""

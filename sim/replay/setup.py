@@ -1,0 +1,44 @@
+"""What a replay is asked to do."""
+
+from dataclasses import dataclass, field, replace
+
+from controller.core.battery import BatterySpec
+from controller.core.settings import DAY_S, Settings
+from controller.errors import InputError
+from sim.recordings.recording import Recording
+
+FINEST_OWN_INTERVAL_S = 300
+USUAL_INTERVAL_S = 1800
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings = field(default_factory=Settings)
+    """Its `interval_s` is unused: see `interval_minutes`."""
+    battery: BatterySpec = field(default_factory=BatterySpec)
+    interval_minutes: int | None = None
+    """The utility meter's interval: by default the recording's own, or 30 for one finer than 5 minutes."""
+    seed: int = 0
+    warmup_days: float = 0.0
+    """Left out of the scores. It changes no decision."""
+    idle_w: float = 30.0
+    """The inverter's own consumption. It enters cost figures only."""
+
+    def with_policy(self, policy: str) -> "Setup":
+        return replace(self, settings=replace(self.settings, policy=policy))
+
+    def settings_for(self, home: Recording) -> Settings:
+        """The controller's settings, with the meter interval that applies to `home`."""
+        own_s = home.step_s if home.step_s >= FINEST_OWN_INTERVAL_S else USUAL_INTERVAL_S
+        interval_s = self.interval_minutes * 60 if self.interval_minutes else own_s
+        if interval_s % home.step_s:
+            raise InputError(
+                f"home {home.meter_id} has a reading every {home.step_s / 60:g} minutes, which cannot make up meter "
+                f"intervals of {interval_s / 60:g}; give --interval-minutes a multiple of {home.step_s / 60:g}"
+            )
+        if interval_s > 3600 or DAY_S % interval_s:
+            raise InputError(
+                f"home {home.meter_id} would have meter intervals of {interval_s / 60:g} minutes; "
+                "they must be an hour or less and divide the day"
+            )
+        return replace(self.settings, interval_s=interval_s)
