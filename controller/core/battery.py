@@ -24,6 +24,11 @@ class BatterySpec:
     headroom_kwh: float = 0.0
     """The energy between the top of the window and 100%, used only to balance the cells."""
 
+    @property
+    def start_kwh(self) -> float:
+        """Where a simulation starts: half full."""
+        return max(self.capacity_kwh / 2, self.reserve_kwh)
+
 
 @dataclass(frozen=True)
 class Batteries:

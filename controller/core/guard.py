@@ -59,7 +59,11 @@ class Guard:
         yield Limit.RATING, *self._rating(now)
 
         room_kwh = batteries.capacity_kwh + batteries.headroom_kwh * balancing - now.stored_kwh
-        yield Limit.CHARGE_WINDOW, batteries.yield_kwh(now.stored_kwh) / -hold_h, batteries.intake_kwh(room_kwh) / hold_h
+        yield (
+            Limit.CHARGE_WINDOW,
+            batteries.yield_kwh(now.stored_kwh) / -hold_h,
+            batteries.intake_kwh(room_kwh) / hold_h,
+        )
         if self._has_reserve:
             yield Limit.RESERVE, batteries.yield_kwh(now.stored_kwh - batteries.reserve_kwh) / -hold_h, math.inf
 

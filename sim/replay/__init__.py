@@ -1,1 +1,4 @@
-"""Runs the controller on recordings: `replay` gives a `Trace` for each home, and `score` judges it."""
+"""Runs the controller on recordings.
+
+`fleet.replay(homes, Setup(...))` gives a `Trace` for each home, and `scores.score` judges it.
+"""

@@ -1,5 +1,6 @@
 """What a replay is asked to do."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 
 from controller.core.battery import BatterySpec
@@ -23,9 +24,15 @@ class Setup:
     """Left out of the scores. It changes no decision."""
     idle_w: float = 30.0
     """The inverter's own consumption. It enters cost figures only."""
+    forecasters: tuple[str, ...] = ()
+    """Researchers' own, as `file.py:Class`."""
 
     def with_policy(self, policy: str) -> "Setup":
         return replace(self, settings=replace(self.settings, policy=policy))
+
+    def key_for(self, home: Recording) -> int:
+        """What stands in for a gateway's secret. It depends on no other home."""
+        return int.from_bytes(hashlib.sha256(f"{self.seed}/{home.meter_id}".encode()).digest())
 
     def settings_for(self, home: Recording) -> Settings:
         """The controller's settings, with the meter interval that applies to `home`."""
