@@ -1,0 +1,243 @@
+"""Every table of the config file, and what it means to the controller core.
+
+The core is imported only when its settings are asked for, so that checking a config does not wait for NumPy.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from controller.config.devices import BatterySection, MeterSection
+from controller.config.values import (
+    Flag,
+    Kilowatts,
+    Location,
+    Number,
+    Price,
+    Section,
+    Text,
+    Whole,
+    between,
+    config_folder,
+    nearest,
+    suggest,
+)
+from controller.core.policies import POLICIES
+
+if TYPE_CHECKING:
+    from controller.core.battery import BatterySpec
+    from controller.core.settings import Settings, Site
+    from controller.core.tariff import Tariff
+
+DEFAULT_STATE_DIR = Path("/var/lib/loadveil")
+INTERVALS_MINUTES = [minutes for minutes in range(1, 61) if 60 % minutes == 0]
+PHASES = ("L1", "L2", "L3")
+
+
+class PrivacySection(Section):
+    policy: Text = "smooth"
+    """How the meter's readings are shaped: `smooth` flattens them, and `mask` also makes weeks hard to link."""
+    interval_minutes: Whole = 30
+    """The utility meter's interval. It divides the hour."""
+    decoy_strength: Annotated[Number, between(0, 10)] = 1
+    """How much smoothness `mask` gives up to be unlinkable."""
+    pass_through_kw: Kilowatts | None = None
+    """A load that switches on by at least this much, such as a car charger, is left to the grid. The default suits
+    most homes; 60 hides whatever the battery can."""
+
+    @field_validator("policy")
+    @classmethod
+    def _is_known(cls, policy: str) -> str:
+        if policy == "oracle":
+            raise ValueError("'oracle' sees the future, so only `sim replay --policy` can run it: write 'smooth'")
+        if policy not in POLICIES:
+            raise ValueError(f"unknown policy {policy!r}: {suggest(policy, POLICIES)}")
+        return policy
+
+    @field_validator("interval_minutes")
+    @classmethod
+    def _divides_the_hour(cls, minutes: int) -> int:
+        if minutes in INTERVALS_MINUTES:
+            return minutes
+        if minutes / 60 in INTERVALS_MINUTES:
+            raise ValueError(f"{minutes} looks like seconds: write {minutes // 60}")
+        raise ValueError(f"{minutes} does not divide the hour: choose from {', '.join(map(str, INTERVALS_MINUTES))}")
+
+
+class SiteSection(Section):
+    timezone: Text | None = None
+    """The site's time zone, such as `Europe/Berlin`. The default is the system's."""
+    phases: Literal[1, 3] | None = None
+    """How many phases the home has. Required with `fuse_a`, `battery_phase` or `meter_nets_phases = false`."""
+    voltage_v: Annotated[Number, between(100, 277)] = 230
+    """From phase to neutral."""
+    fuse_a: Annotated[Number, between(6, 250)] | None = None
+    """The main fuse of each phase. No command takes a phase beyond it."""
+    battery_phase: Literal["L1", "L2", "L3", "all"] | None = None
+    """The phase that the battery is on, or `all` for a three-phase inverter. Required on three phases with `fuse_a`
+    or `meter_nets_phases = false`."""
+    meter_nets_phases: Flag = True
+    """Whether the utility meter offsets export on one phase against import on another."""
+    export_limit_kw: Annotated[Number, between(0, 60, slip=("watts", 1000))] | None = None
+    """The most that the grid operator lets the site export."""
+    grid_charging: Flag = True
+    """Whether the battery may charge from the grid. Without that, it hides far less on dull days."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            zones = {zone.lower(): zone for zone in sorted(available_timezones())}
+            by_city = {zone.rpartition("/")[2]: spelt for zone, spelt in zones.items()}
+            match = (by_city | zones).get(nearest(name, by_city | zones) or "", "Europe/Berlin")
+            raise ValueError(f"unknown time zone {name!r}: write it like {match!r}") from None
+        return name
+
+    @field_validator("fuse_a", "battery_phase", "meter_nets_phases")
+    @classmethod
+    def _fits_the_phases(cls, value: object, info: ValidationInfo) -> object:
+        phases = info.data.get("phases", 3)
+        if phases is None and value is not True:
+            raise ValueError("needs the number of phases: add phases = 1 or phases = 3")
+        if phases == 1 and value in ("L2", "L3"):
+            raise ValueError(f"a home with one phase has no {value}: remove this key, or write phases = 3")
+        return value
+
+    @model_validator(mode="after")
+    def _places_the_battery(self) -> Self:
+        if self.phases == 3 and not self.battery_phase and (self.fuse_a or not self.meter_nets_phases):
+            raise ValueError('limits by phase need the battery\'s phase: add battery_phase = "L1", "L2", "L3" or "all"')
+        return self
+
+    @property
+    def battery_shares(self) -> tuple[float, ...]:
+        """The share of battery power on each phase."""
+        if self.phases != 3:
+            return (1.0,)
+        if self.battery_phase in PHASES:
+            return tuple(float(phase == self.battery_phase) for phase in PHASES)
+        return (1 / 3,) * 3
+
+
+class TariffSection(Section):
+    price: Price | None = None
+    """A flat price per imported kWh, in any currency."""
+    periods: dict[str, Price] | None = Field(None, validate_default=True)
+    """Prices by the local time at which each starts, instead of `price`: `{ "00:00" = 0.12, "07:00" = 0.32 }`."""
+    dynamic_prices: Text | None = None
+    """The path or `http://` URL of a CSV with the columns `time,price`, read again every quarter of an hour.
+    `price` or `periods` applies wherever it has no price."""
+    feed_in_price: Price = 0
+    """What an exported kWh earns."""
+    cost_weight: Annotated[Number, between(0, 1, slip=("a percentage", 100))] = 0
+    """From 0, privacy only, to 1, cost only."""
+
+    @field_validator("periods")
+    @classmethod
+    def _or_a_flat_price(cls, periods: dict[str, float] | None, info: ValidationInfo) -> dict[str, float] | None:
+        if periods and info.data.get("price") is not None:
+            raise ValueError("cannot stand beside price: keep one of the two")
+        if not periods and info.data.get("price", 0) is None:
+            raise ValueError("or price is needed, even with dynamic_prices, for the hours that those do not cover")
+        for start in periods or ():
+            if not re.fullmatch(r"([01][0-9]|2[0-3]):[0-5][0-9]", start):
+                raise ValueError(f'{start!r} is not a time of day: write it like "07:00", from "00:00" to "23:59"')
+        return periods
+
+    @field_validator("dynamic_prices")
+    @classmethod
+    def _is_a_path_or_url(cls, source: str, info: ValidationInfo) -> str:
+        if "://" not in source:
+            return str(config_folder(info) / source)
+        parts = urlsplit(source)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.username:
+            raise ValueError("must be a file's path, or a URL like http://192.168.1.5:8080/prices.csv with no login")
+        return source
+
+    def tariff(self) -> Tariff:
+        """Without the dynamic prices, which `controller.config.prices.read_prices` fetches."""
+        from controller.core.tariff import Tariff
+
+        periods = self.periods or {"00:00": self.price or 0.0}
+        by_start_s = sorted((int(start[:2]) * 3600 + int(start[3:]) * 60, price) for start, price in periods.items())
+        return Tariff(tuple(by_start_s), self.feed_in_price)
+
+
+class ServiceSection(Section):
+    state_dir: Location = DEFAULT_STATE_DIR
+    """Where the history and the hand-back record are kept. Only the service may read it."""
+    read_only: Flag = False
+    """Run everything, but write nothing to the battery."""
+
+
+class Config(Section):
+    meter: MeterSection
+    """The meter at the grid connection."""
+    battery: BatterySection
+    """The battery and its inverter."""
+    big_load_meter: MeterSection | None = None
+    """A second meter, on a load that is too big to hide, such as a car charger. That load is left to the grid."""
+    privacy: PrivacySection = Field(default_factory=PrivacySection)
+    """What is hidden, and how."""
+    site: SiteSection = Field(default_factory=SiteSection)
+    """The wiring, and the grid operator's rules."""
+    tariff: TariffSection | None = None
+    """What electricity costs. With it, the service keeps the cost so far."""
+    service: ServiceSection = Field(default_factory=ServiceSection)
+    """The gateway service itself."""
+
+    def timezone(self) -> ZoneInfo:
+        from tzlocal import get_localzone
+
+        return ZoneInfo(self.site.timezone) if self.site.timezone else get_localzone()
+
+    def battery_spec(self) -> BatterySpec:
+        from controller.core.battery import BatterySpec
+
+        battery = self.battery
+        return BatterySpec(
+            capacity_kwh=battery.stored_kwh(battery.max_soc_percent),
+            charge_kw=battery.max_charge_kw,
+            discharge_kw=battery.max_discharge_kw,
+            efficiency=battery.round_trip_efficiency,
+            reserve_kwh=max(battery.stored_kwh(battery.backup_reserve_percent), 0.0),
+            headroom_kwh=battery.stored_kwh(100) - battery.stored_kwh(battery.max_soc_percent),
+        )
+
+    def settings(self) -> Settings:
+        """With no lag, as on a recording. The service adds the battery's."""
+        from controller.core.settings import PASS_THROUGH_KW, Settings
+
+        return Settings(
+            policy=self.privacy.policy,
+            interval_s=self.privacy.interval_minutes * 60,
+            site=self._site(),
+            tariff=self.tariff.tariff() if self.tariff else None,
+            cost_weight=self.tariff.cost_weight if self.tariff else 0.0,
+            decoy_strength=self.privacy.decoy_strength,
+            pass_through_kw=self.privacy.pass_through_kw or PASS_THROUGH_KW,
+            balance_every_days=self.battery.balance_every_days,
+            rest_when_away=self.battery.rest_when_away,
+        )
+
+    def _site(self) -> Site:
+        from controller.core.settings import Site
+
+        site = self.site
+        return Site(
+            fuse_kw=site.fuse_a * site.voltage_v / 1000 if site.fuse_a else math.inf,
+            battery_phases=site.battery_shares,
+            meter_nets_phases=site.meter_nets_phases,
+            export_limit_kw=math.inf if site.export_limit_kw is None else site.export_limit_kw,
+            inverter_kw=self.battery.inverter_kw or math.inf,
+            grid_charging=site.grid_charging,
+        )
