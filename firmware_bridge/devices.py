@@ -1,4 +1,4 @@
-"""The protocols that every meter and battery speaks. Each method but `close` may raise `DeviceError`."""
+"""The protocols that every meter and battery speaks. Each method may raise `DeviceError`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -81,7 +81,7 @@ class Battery(Protocol):
         """Check that the device can be controlled, and read what `hand_back` must restore. Writes nothing."""
 
     def take_control(self) -> None:
-        """Arm the device's timeout, if it has one, and enter remote control at rest. Safe to repeat."""
+        """Arm the device's timeout, if it has one, and enter remote control. Follow it with a `command`."""
 
     def command(self, setpoint_w: float) -> None:
         """Send AC battery power or a grid target, whichever the profile `takes`.

@@ -30,7 +30,7 @@ class NoSampleYetError(DeviceError):
 
 
 class NotReadyError(DeviceError):
-    """A setting on the device rules out control. The message says what the installer has to change."""
+    """A setting on the device rules out its use. The message says what the installer has to change."""
 
 
 class BudgetError(DeviceError):

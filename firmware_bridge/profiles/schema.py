@@ -56,6 +56,11 @@ class Register(Table):
         return self
 
 
+class Requirement(Table):
+    holds: Formula
+    otherwise: str
+
+
 class Profile(Table):
     name: str
     text: str = Field(repr=False)
@@ -79,6 +84,12 @@ class Profile(Table):
     max_skip: int = Field(0, ge=0, le=123)
     """The most unused registers that one request may read across."""
     registers: dict[str, Register] = Field(default_factory=dict, max_length=64)
+    require: dict[str, Requirement] = Field(default_factory=dict)
+    """Settings of the device without which it must not be used."""
+
+    @property
+    def required_names(self) -> frozenset[str]:
+        return frozenset(name for requirement in self.require.values() for name in requirement.holds.names)
 
     def address(self, url: str) -> Address:
         """Parse `url`, with this device's serial defaults, and check that it can carry this device's protocol."""
@@ -109,6 +120,7 @@ class MeterProfile(Profile):
     def _is_complete(self) -> Self:
         if (self.read is None) == (self.protocol == "modbus"):
             raise ValueError("a Modbus meter needs a [read] table, and no other meter has one")
+        self._check_names(self.required_names)
         if self.read:
             self._check_names(self.read.power_w.names.union(*(phase.names for phase in self.read.phases_w)))
         return self
@@ -126,11 +138,6 @@ class BatteryFormulas(Table):
     @property
     def names(self) -> set[str]:
         return {name for _, formula in self if formula for name in formula.names}
-
-
-class Requirement(Table):
-    holds: Formula
-    otherwise: str
 
 
 class Write(Table):
@@ -157,7 +164,6 @@ class BatteryProfile(Profile):
     plug_in: bool = False
     write_function: Literal[6, 16] = 16
     read: BatteryFormulas
-    require: dict[str, Requirement] = Field(default_factory=dict)
     take_control: tuple[Write, ...] = ()
     command: tuple[Write, ...] = Field(min_length=1)
     hand_back: tuple[Write, ...] = Field(min_length=1)
@@ -179,8 +185,7 @@ class BatteryProfile(Profile):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         writes = (*self.take_control, *self.command, *self.hand_back)
-        self._check_names(self.read.names)
-        self._check_names(name for requirement in self.require.values() for name in requirement.holds.names)
+        self._check_names(self.read.names | self.required_names)
         self._check_names(write.to for write in writes)
         self._check_names(name for write in (*self.take_control, *self.hand_back) for name in write.value.names)
         self._check_names(name for write in self.command for name in write.value.names - {SETPOINT})

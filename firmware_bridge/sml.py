@@ -1,0 +1,155 @@
+"""SML, as German meters send it from their optical port (transport version 1).
+
+A frame is `ESCAPE 01010101`, messages, `ESCAPE 1A`, a count of padding bytes and a CRC. An escape within the messages
+is doubled. Messages are nested lists, and a reading is a list of seven: name, status, time, unit, scaler, value,
+signature.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from firmware_bridge.telegrams import Flaw, ReflectedCrc16, Telegram
+
+ESCAPE = b"\x1b" * 4
+START = ESCAPE + b"\x01" * 4
+END = re.compile(ESCAPE + b"\x1a[\x00-\x03]..", re.DOTALL)
+MAX_FRAME_BYTES = 8192
+MAX_DEPTH = 10
+
+OCTETS, SIGNED, UNSIGNED, LIST = 0, 5, 6, 7
+WATT = 27
+# The third to fifth parts of a reading's OBIS name.
+NET_POWER, EXPORT_POWER = (16, 7, 0), (2, 7, 0)
+OLDER_POWERS = ((1, 7, 0), (1, 7, 1), (15, 7, 0))
+PHASE_POWERS = ((36, 7, 0), (56, 7, 0), (76, 7, 0))
+SERIAL_NUMBER = (96, 1, 0)
+# Meters built to the FNN specification start their status word with this byte, and say "exporting" in bit 11.
+# The older EDL meters say it in bit 5.
+FNN_STATUS, FNN_EXPORTING, EDL_EXPORTING = 0x04, 1 << 11, 1 << 5
+
+crc16_ccitt = ReflectedCrc16(0x8408)
+
+
+@dataclass(frozen=True)
+class Scalar:
+    kind: int
+    data: bytes
+
+    @property
+    def number(self) -> int | None:
+        is_number = self.kind in (SIGNED, UNSIGNED) and 0 < len(self.data) <= 8
+        return int.from_bytes(self.data, signed=self.kind == SIGNED) if is_number else None
+
+
+Node = Scalar | list["Node"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    status: int | None
+    unit: int | None
+    scaler: int
+    value: Scalar
+
+    @property
+    def watts(self) -> float | None:
+        number = self.value.number
+        return (
+            number * 10.0**self.scaler if self.unit == WATT and number is not None and abs(self.scaler) < 10 else None
+        )
+
+
+Entries = dict[tuple[int, ...], Entry]
+
+
+class SmlParser:
+    def __init__(self) -> None:
+        self._pending = b""
+
+    def feed(self, data: bytes) -> list[Telegram | Flaw]:
+        stream, consumed = self._pending + data, 0
+        telegrams = []
+        for end in END.finditer(stream):
+            if (start := stream.rfind(START, consumed, end.start())) >= 0:
+                telegrams.append(_parse(stream[start : end.end()]))
+            consumed = end.end()
+        self._pending = stream[consumed:][-MAX_FRAME_BYTES:]
+        return telegrams
+
+
+def _parse(frame: bytes) -> Telegram | Flaw:
+    if not _is_intact(frame):
+        return Flaw.DAMAGED
+    messages = frame[len(START) : -8].replace(ESCAPE * 2, ESCAPE)
+    entries: Entries = {}
+    position = 0
+    try:
+        while position < len(messages):
+            node, position = _node(messages, position, depth=0)
+            entries.update(_entries(node))
+    except (IndexError, ValueError):
+        return Flaw.DAMAGED
+    return _telegram(entries)
+
+
+def _is_intact(frame: bytes) -> bool:
+    covered, checksum = frame[:-2], frame[-2:]
+    if crc16_ccitt(covered, 0xFFFF) ^ 0xFFFF == int.from_bytes(checksum, "little"):  # X-25, as the standard says
+        return True
+    return crc16_ccitt(covered) == int.from_bytes(checksum, "big")  # Kermit, as some Holley meters do
+
+
+def _node(data: bytes, start: int, depth: int) -> tuple[Node, int]:
+    """The node at `start`, and where the next one begins."""
+    kind, length, position = data[start] >> 4 & 7, data[start] & 15, start + 1
+    while data[position - 1] & 0x80:
+        length, position = length << 4 | data[position] & 15, position + 1
+    if length > len(data) or depth > MAX_DEPTH:
+        raise ValueError("impossible length or nesting")
+    if kind != LIST:
+        end = max(start + length, position)  # A lone 0, which ends a message or pads the frame, has no length.
+        return Scalar(kind, data[position:end]), end
+    children = []
+    for _ in range(length):
+        child, position = _node(data, position, depth + 1)
+        children.append(child)
+    return children, position
+
+
+def _entries(node: Node) -> Iterator[tuple[tuple[int, ...], Entry]]:
+    match node:
+        case [Scalar() as name, Scalar() as status, _, Scalar() as unit, Scalar() as scaler, Scalar() as value, _] if (
+            name.kind == OCTETS and len(name.data) == 6
+        ):
+            yield tuple(name.data[2:5]), Entry(status.number, unit.number, scaler.number or 0, value)
+        case list():
+            for child in node:
+                yield from _entries(child)
+
+
+def _telegram(entries: Entries) -> Telegram | Flaw:
+    watts = {name: power_w for name, entry in entries.items() if (power_w := entry.watts) is not None}
+    phases_w = tuple(watts[name] for name in PHASE_POWERS if name in watts)
+    exporting = _is_exporting(entries)
+    if (power_w := watts.get(NET_POWER)) is not None:
+        if power_w < 0 and exporting is False and _is_dzg(entries):
+            # The DVS74 leaves out a leading zero byte, so some imports look negative.
+            power_w = int.from_bytes(entries[NET_POWER].value.data) * 10.0 ** entries[NET_POWER].scaler
+        return Telegram(power_w, phases_w)
+    if (power_w := next((watts[name] for name in OLDER_POWERS if name in watts), None)) is None:
+        return Flaw.NO_POWER
+    if EXPORT_POWER in watts or power_w < 0:
+        return Telegram(power_w - watts.get(EXPORT_POWER, 0.0), phases_w)
+    return Flaw.UNSIGNED if exporting is None else Telegram(-power_w if exporting else power_w)
+
+
+def _is_exporting(entries: Entries) -> bool | None:
+    status = next((entry.status for entry in entries.values() if entry.status is not None), None)
+    if status is None:
+        return None
+    return bool(status & (FNN_EXPORTING if status & 0xFF == FNN_STATUS else EDL_EXPORTING))
+
+
+def _is_dzg(entries: Entries) -> bool:
+    return SERIAL_NUMBER in entries and entries[SERIAL_NUMBER].value.data[2:5] == b"DZG"

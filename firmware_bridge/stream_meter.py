@@ -1,0 +1,97 @@
+"""A meter that sends telegrams at its own pace: P1 or SML."""
+
+from collections.abc import Callable
+
+from firmware_bridge.address import Address, SerialAddress
+from firmware_bridge.clock import Clock
+from firmware_bridge.devices import PLAUSIBLE_POWER_W, MeterReading
+from firmware_bridge.errors import DeviceError, LinkError, NoSampleYetError, ReadingError
+from firmware_bridge.ports import Port, PortOpener, broken_port
+from firmware_bridge.profiles import MeterProfile
+from firmware_bridge.telegrams import Flaw, Parser, Telegram
+
+MIN_PATIENCE_S = 5.0
+MISSED_PERIODS = 3
+MAX_CHUNKS_PER_READ = 64
+
+
+class StreamMeter:
+    def __init__(
+        self, profile: MeterProfile, address: Address, parser: Callable[[], Parser], clock: Clock, open_port: PortOpener
+    ) -> None:
+        self._address = address
+        self._setup = profile.setup
+        self._patience_s = max(MIN_PATIENCE_S, MISSED_PERIODS * profile.period_s)
+        self._new_parser = parser
+        self._clock = clock
+        self._open_port = open_port
+        self._port: Port | None = None
+        self._failure: DeviceError | None = None
+        self._polled_s = clock.monotonic()
+        self._start_over()
+
+    def read(self) -> MeterReading:
+        """The latest telegram. Never waits for one."""
+        now_s = self._clock.monotonic()
+        # What piled up while nobody was reading is of unknown age, and a full buffer drops the newest bytes.
+        if now_s - self._polled_s > self._patience_s:
+            self.close()
+        if self._port is None:
+            self._port = self._open_port(self._address)
+            self._start_over()
+        self._polled_s = now_s
+        if fresh := self._receive(self._port):
+            self._heard_s, self._failure = now_s, None
+        if now_s - self._heard_s > self._patience_s:
+            self._failure = self._silence()
+            self.close()
+        if self._failure:
+            raise self._failure.with_traceback(None)
+        if self._latest is None:
+            raise NoSampleYetError(f"no telegram from {self._address} yet")
+        return MeterReading(self._latest.power_w, self._latest.phases_w, fresh, now_s - self._heard_s)
+
+    def close(self) -> None:
+        if self._port:
+            self._port.close()
+            self._port = None
+
+    def _start_over(self) -> None:
+        self._parser = self._new_parser()
+        self._latest: Telegram | None = None
+        self._flaw: Flaw | None = None
+        self._heard_s = self._clock.monotonic()
+
+    def _receive(self, port: Port) -> bool:
+        """Parse what has arrived, and say whether it held a reading."""
+        before = self._latest
+        for _ in range(MAX_CHUNKS_PER_READ):
+            try:
+                data = port.receive(0)
+            except OSError as error:
+                self.close()
+                raise broken_port(self._address, error) from None
+            if not data:
+                break
+            self._flaw = self._flaw or Flaw.DAMAGED  # Until these bytes prove to be a telegram.
+            for telegram in self._parser.feed(data):
+                if isinstance(telegram, Flaw):
+                    self._flaw = telegram
+                elif abs(telegram.power_w) <= PLAUSIBLE_POWER_W:
+                    self._latest, self._flaw = telegram, None
+        return self._latest is not before
+
+    def _silence(self) -> DeviceError:
+        source = f"the meter at {self._address}"
+        match self._flaw:
+            case None:
+                return LinkError(f"{source} sends nothing", "wrong port, or a loose cable", self._setup)
+            case Flaw.NO_POWER:
+                return ReadingError(f"{source} sends no power reading", self._setup)
+            case Flaw.UNSIGNED:
+                return ReadingError(
+                    f"{source} does not tell import from export", "it needs a meter beside it that does"
+                )
+            case Flaw.DAMAGED:
+                tried = f" (tried {self._address.line})" if isinstance(self._address, SerialAddress) else ""
+                return LinkError(f"{source} sends no valid telegram", f"wrong profile or baud rate{tried}", self._setup)

@@ -1,0 +1,28 @@
+"""Numbers as 16-bit words, and the words that stand for "no value"."""
+
+import math
+import struct
+from collections.abc import Sequence
+
+FORMATS = {"u16": ">H", "i16": ">h", "u32": ">I", "i32": ">i", "f32": ">f"}
+NOT_IMPLEMENTED = {"u16": 0xFFFF, "i16": -0x8000, "u32": 0xFFFF_FFFF, "i32": -0x8000_0000}
+"""SunSpec's markers, which most other makers use too."""
+OVERFLOW_HIGH_WORD = 0x7FFF
+"""Carlo Gavazzi's marker in a signed number. No true reading comes near it."""
+
+
+def decode(kind: str, words: Sequence[int], word_order: str) -> float | None:
+    ordered = words if word_order == "high-first" else words[::-1]
+    (number,) = struct.unpack(FORMATS[kind], struct.pack(f">{len(words)}H", *ordered))
+    overflowed = kind.startswith("i") and ordered[0] == OVERFLOW_HIGH_WORD
+    return None if overflowed or number == NOT_IMPLEMENTED.get(kind) or not math.isfinite(number) else float(number)
+
+
+def encode(kind: str, number: float, word_order: str) -> tuple[int, ...]:
+    """Raises ValueError rather than let a number wrap around."""
+    try:
+        packed = struct.pack(FORMATS[kind], number if kind == "f32" else round(number))
+    except (struct.error, OverflowError) as error:
+        raise ValueError(f"out of range for {kind}") from error
+    words = struct.unpack(f">{len(packed) // 2}H", packed)
+    return words if word_order == "high-first" else words[::-1]
