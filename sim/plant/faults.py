@@ -1,0 +1,90 @@
+"""What can be made to go wrong, and when."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+Side = Literal["meter", "battery"]
+SIDES: tuple[Side, ...] = ("meter", "battery")
+
+
+class Fault(StrEnum):
+    DROPPED_FRAMES = "dropped-frames"
+    LATE_FRAMES = "late-frames"
+    CORRUPT_FRAMES = "corrupt-frames"
+    WRONG_TRANSACTION_ID = "wrong-transaction-id"
+    SENTINELS = "sentinels"
+    FROZEN = "frozen"
+    UNPLUGGED = "unplugged"
+    REBOOT = "reboot"
+    REVERSED_METER = "reversed-meter"
+    UNSIGNED_METER = "unsigned-meter"
+    REVERSED_BATTERY = "reversed-battery"
+    CHARGE_JUMP = "charge-jump"
+    DERATING = "derating"
+    DROPS_CONTROL = "drops-control"
+    IGNORES_COMMANDS = "ignores-commands"
+    IGNORES_WRITES = "ignores-writes"
+    SECOND_CONTROLLER = "second-controller"
+    CALIBRATION = "calibration"
+    POWER_CUT = "power-cut"
+
+
+EITHER_DEVICE = {
+    Fault.DROPPED_FRAMES,
+    Fault.LATE_FRAMES,
+    Fault.CORRUPT_FRAMES,
+    Fault.WRONG_TRANSACTION_ID,
+    Fault.SENTINELS,
+    Fault.FROZEN,
+    Fault.UNPLUGGED,
+    Fault.REBOOT,
+}
+DEFAULT_AMOUNTS = {
+    Fault.DROPPED_FRAMES: 1.0,  # share of frames
+    Fault.CORRUPT_FRAMES: 1.0,  # share of frames
+    Fault.LATE_FRAMES: 1.5,  # seconds
+    Fault.CHARGE_JUMP: -20.0,  # percentage points
+    Fault.DERATING: 0.5,  # share of the ratings that is left
+    Fault.SECOND_CONTROLLER: 1000.0,  # watts that it asks for
+}
+REBOOT_S = 20.0
+"""How long a reboot takes if no duration is given. Other faults then last for ever."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    fault: Fault
+    start_s: float
+    end_s: float
+    sides: tuple[Side, ...]
+    amount: float
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.active: dict[Side, dict[Fault, float]] = {side: {} for side in SIDES}
+        """The amount of each fault that is present now."""
+        self.next_change_s = math.inf
+        self._waiting: list[Episode] = []
+        self._running: list[Episode] = []
+
+    def add(self, episode: Episode) -> None:
+        self._waiting.append(episode)
+        self.next_change_s = min(self.next_change_s, episode.start_s)
+
+    def move_to(self, now_s: float) -> list[Episode]:
+        """Bring `active` up to date, and give the episodes that have just begun."""
+        begun = [episode for episode in self._waiting if episode.start_s <= now_s]
+        self._waiting = [episode for episode in self._waiting if episode.start_s > now_s]
+        self._running = [episode for episode in self._running + begun if episode.end_s > now_s]
+        for side in SIDES:
+            self.active[side] = {episode.fault: episode.amount for episode in self._running if side in episode.sides}
+        changes_s = [episode.start_s for episode in self._waiting] + [episode.end_s for episode in self._running]
+        self.next_change_s = min(changes_s, default=math.inf)
+        return begun
+
+    def clear(self, fault: Fault, now_s: float) -> None:
+        self._running = [episode for episode in self._running if episode.fault != fault]
+        self.next_change_s = now_s

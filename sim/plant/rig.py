@@ -1,0 +1,129 @@
+"""The drivers' ports to a plant that shares their clock.
+
+Waiting for a reply sleeps on that clock, so on a simulated one a timeout costs no real time and every run is the same.
+"""
+
+import errno
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from firmware_bridge import ports
+from firmware_bridge.address import Address, SerialAddress, parse_address
+from firmware_bridge.ports import Port, PortOpener
+from sim.plant.faults import SIDES, Side
+from sim.plant.plant import Plant
+from sim.plant.server import Endpoint, TcpEndpoint, TerminalEndpoint
+from sim.plant.wire import Bus, Wire
+
+Wiring = Literal["memory", "tcp", "rtu-tcp", "pty"]
+
+KERNEL_PATIENCE_S = 10.0
+"""Real time allowed for bytes that are known to be on their way."""
+
+
+@dataclass(frozen=True)
+class Rig:
+    meter_url: str
+    battery_url: str
+    open_port: PortOpener
+    """Give it to `Bridge`. It reaches this plant and nothing else."""
+
+
+@contextmanager
+def connect(plant: Plant, wiring: Wiring = "memory", *, one_bus: bool = False) -> Iterator[Rig]:
+    """Wire up a plant. "memory" is Modbus TCP without the socket. On `one_bus`, the unit ids must differ."""
+    urls: dict[Side, str] = {}
+    openers: dict[str, PortOpener] = {}
+    with ExitStack() as stack:
+        for sides in [SIDES] if one_bus else [(side,) for side in SIDES]:
+            bus = Bus(plant, sides, is_rtu=wiring in ("rtu-tcp", "pty"))
+            opener: PortOpener
+            if wiring == "memory":
+                url, opener = f"tcp://{sides[0]}.invalid", partial(MemoryPort, bus)
+            else:
+                endpoint = stack.enter_context(closing(_endpoint(bus, wiring, stack)))
+                url, opener = endpoint.url, partial(LockstepPort, endpoint)
+            urls |= dict.fromkeys(sides, url)
+            openers[str(parse_address(url))] = opener
+
+        def open_port(address: Address) -> Port:
+            if str(address) not in openers:
+                raise ports.connection_failure(address, _refused())
+            return openers[str(address)](address)
+
+        yield Rig(urls["meter"], urls["battery"], open_port)
+
+
+def _endpoint(bus: Bus, wiring: Wiring, stack: ExitStack) -> Endpoint:
+    if wiring != "pty":
+        return TcpEndpoint(bus)
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="loadveil-plant-"))
+    return TerminalEndpoint(bus, Path(folder) / bus.sides[0])
+
+
+def _refused() -> OSError:
+    return ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")
+
+
+def _wait_for_bytes(poll: Callable[[], bytes], bus: Bus, wire: Wire, timeout_s: float) -> bytes:
+    if (data := poll()) or timeout_s <= 0:
+        return data
+    bus.plant.clock.sleep(min(wire.next_due_s, timeout_s))
+    return poll()
+
+
+class MemoryPort:
+    def __init__(self, bus: Bus, address: Address) -> None:
+        if not bus.is_plugged_in():
+            raise ports.connection_failure(address, _refused())
+        self._bus = bus
+        self._wire = Wire(bus)
+
+    def send(self, data: bytes) -> None:
+        self._wire.hear(data)
+
+    def receive(self, timeout_s: float) -> bytes:
+        if not self._bus.is_plugged_in():
+            raise ConnectionResetError(errno.ECONNRESET, "Connection reset by peer")
+        return _wait_for_bytes(self._wire.speak, self._bus, self._wire, timeout_s)
+
+    def close(self) -> None:
+        pass
+
+
+class LockstepPort:
+    """A real socket or terminal, whose other end is served in turn, in the same thread."""
+
+    def __init__(self, endpoint: Endpoint, address: Address) -> None:
+        self._endpoint = endpoint
+        endpoint.serve()
+        self._port = ports.open_port(address)
+        self._peer = endpoint.newest_client(KERNEL_PATIENCE_S)
+        # Opening a serial port drops what was waiting in it.
+        self._received_bytes = self._peer.sent_bytes if isinstance(address, SerialAddress) else 0
+
+    def send(self, data: bytes) -> None:
+        self._port.send(data)
+        self._peer.serve(KERNEL_PATIENCE_S)
+
+    def receive(self, timeout_s: float) -> bytes:
+        return _wait_for_bytes(self._poll, self._endpoint.bus, self._peer.wire, timeout_s)
+
+    def close(self) -> None:
+        self._port.close()
+
+    def _poll(self) -> bytes:
+        if self._endpoint.bus.is_plugged_in():
+            self._peer.serve()
+        else:
+            self._endpoint.serve()
+        if self._peer.is_open and self._received_bytes >= self._peer.sent_bytes:
+            return b""
+        data = self._port.receive(KERNEL_PATIENCE_S)
+        self._received_bytes += len(data)
+        return data

@@ -1,0 +1,133 @@
+"""What the devices send and hear on one connection, as bytes, with the faults of the wire. No I/O."""
+
+import math
+import struct
+from collections import deque
+from dataclasses import dataclass
+
+from sim.plant.device import ILLEGAL_ADDRESS, ModbusDevice
+from sim.plant.faults import Fault, Side
+from sim.plant.meters import ModbusMeter
+from sim.plant.plant import Plant
+from sim.plant.telegram_meters import crc16_modbus
+
+MBAP = struct.Struct(">HHHB")
+MAX_REQUEST_BYTES = 260
+NO_SUCH_UNIT = 11
+
+
+@dataclass(frozen=True)
+class Bus:
+    """A socket or a serial line, and the devices behind it."""
+
+    plant: Plant
+    sides: tuple[Side, ...]
+    is_rtu: bool
+
+    @property
+    def is_stream(self) -> bool:
+        return "meter" in self.sides and not isinstance(self.plant.meter, ModbusMeter)
+
+    @property
+    def baud(self) -> int:
+        return (self.plant.meter if "meter" in self.sides else self.plant.battery).baud
+
+    def is_plugged_in(self) -> bool:
+        self.plant.advance()
+        return not any(Fault.UNPLUGGED in self.plant.faults(side) for side in self.sides)
+
+
+class Wire:
+    def __init__(self, bus: Bus) -> None:
+        self._plant = plant = bus.plant
+        self._bus = bus
+        self._devices: dict[Side, ModbusDevice] = {
+            side: device
+            for side in bus.sides
+            if isinstance(device := plant.meter if side == "meter" else plant.battery, ModbusDevice)
+        }
+        self._heard = b""
+        self._outbox: deque[tuple[float, bytes]] = deque()
+        self._last_sample = plant.sample
+
+    @property
+    def next_due_s(self) -> float:
+        """How long until a delayed frame is due."""
+        return self._outbox[0][0] - self._plant.now_s if self._outbox else math.inf
+
+    def hear(self, data: bytes) -> None:
+        self._plant.advance()
+        if self._bus.is_stream:
+            return
+        self._heard += data
+        while request := self._next_rtu_request() if self._bus.is_rtu else self._next_tcp_request():
+            self._serve(*request)
+
+    def speak(self) -> bytes:
+        """The bytes that are due by now."""
+        plant = self._plant
+        plant.advance()
+        if self._bus.is_stream and not isinstance(plant.meter, ModbusMeter) and plant.sample is not self._last_sample:
+            self._last_sample = plant.sample
+            if plant.is_alive("meter"):
+                self._send("meter", plant.meter.telegram(plant.sample))
+        spoken = b""
+        while self.next_due_s <= 1e-6:
+            spoken += self._outbox.popleft()[1]
+        return spoken
+
+    def _next_tcp_request(self) -> tuple[int, int, bytes] | None:
+        if len(self._heard) < MBAP.size:
+            return None
+        transaction, protocol, length, unit = MBAP.unpack_from(self._heard)
+        if protocol != 0 or not 2 <= length <= MAX_REQUEST_BYTES:
+            self._heard = b""
+        if len(self._heard) < 6 + length:
+            return None
+        request, self._heard = self._heard[MBAP.size : 6 + length], self._heard[6 + length :]
+        return transaction, unit, request
+
+    def _next_rtu_request(self) -> tuple[int, int, bytes] | None:
+        heard = self._heard
+        size = 9 + heard[6] if len(heard) > 6 and heard[1] == 16 else 8
+        if len(heard) < size:
+            return None
+        if crc16_modbus(heard[:size]):
+            self._heard = b""
+            return None
+        self._heard = heard[size:]
+        return 0, heard[0], heard[1 : size - 2]
+
+    def _serve(self, transaction: int, unit: int, request: bytes) -> None:
+        sides = [side for side, device in self._devices.items() if device.unit_id == unit]
+        if not sides and not self._bus.is_rtu:
+            side = self._bus.sides[0]
+            if self._plant.is_alive(side):
+                self._send(side, self._frame(side, transaction, unit, bytes([request[0] | 0x80, NO_SUCH_UNIT])))
+        for side in sides:
+            if not self._plant.is_alive(side):
+                continue
+            self._plant.update_registers(side)
+            reply = self._devices[side].answer(request)
+            # A Victron GX serves meter and battery under one unit id, so the other may know the address.
+            if side == sides[-1] or reply != bytes([request[0] | 0x80, ILLEGAL_ADDRESS]):
+                self._send(side, self._frame(side, transaction, unit, reply))
+                return
+
+    def _frame(self, side: Side, transaction: int, unit: int, reply: bytes) -> bytes:
+        if self._bus.is_rtu:
+            frame = bytes([unit]) + reply
+            return frame + crc16_modbus(frame).to_bytes(2, "little")
+        if Fault.WRONG_TRANSACTION_ID in self._plant.faults(side):
+            transaction ^= 0x4000
+        return MBAP.pack(transaction, 0, len(reply) + 1, unit) + reply
+
+    def _send(self, side: Side, frame: bytes) -> None:
+        faults, chance = self._plant.faults(side), self._plant.random
+        if Fault.DROPPED_FRAMES in faults and chance.random() < faults[Fault.DROPPED_FRAMES]:
+            return
+        if Fault.CORRUPT_FRAMES in faults and chance.random() < faults[Fault.CORRUPT_FRAMES]:
+            # TCP's own checksum guards the data, so there it is a converter that garbles the header.
+            index = chance.randrange(len(frame) if self._bus.is_rtu or self._bus.is_stream else MBAP.size)
+            frame = frame[:index] + bytes([frame[index] ^ 0xA5]) + frame[index + 1 :]
+        self._outbox.append((self._plant.now_s + faults.get(Fault.LATE_FRAMES, 0.0), frame))
