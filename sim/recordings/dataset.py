@@ -15,7 +15,7 @@ class Dataset:
     format: str
     unit: str = "kWh"
     notes: tuple[str, ...] = ()
-    """What the reader did that the user may want to check. They name no meter and quote no reading."""
+    """What the reader did that the user may want to check."""
     synthetic: bool = False
 
     def summary(self) -> dict[str, Any]:

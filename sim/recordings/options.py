@@ -24,7 +24,7 @@ class ReadOptions:
     """The first instant left out. Without a zone, `start` and `end` are on the recording's clock."""
     timezone: str | None = None
     unit: str | None = None
-    column: str | None = None
+    columns: tuple[str, ...] = ()
     cumulative: bool | None = None
     stamps: str | None = None
     """`start` or `end`."""
@@ -51,7 +51,7 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("settling what a file leaves open").add_argument
     add("--timezone", type=_zone_name, metavar="ZONE", help="the home's clock, as Europe/Dublin")
     add("--unit", type=_unit_name, choices=UNITS, help="the unit of the readings")
-    add("--column", metavar="NAME", help="the column or entity that holds the home's load")
+    add("--column", action="append", default=[], metavar="NAME", help="a column or entity of the load; may repeat")
     add("--cumulative", action=argparse.BooleanOptionalAction, help="the readings are a register that counts up")
     add("--stamps", choices=("start", "end"), help="the end of its interval that a time stamp marks")
     add("--date-order", choices=("dmy", "mdy"), help="whether 01/02/2024 has the day or the month first")
@@ -66,7 +66,7 @@ def options_from(args: argparse.Namespace) -> ReadOptions:
         end=args.to_time,
         timezone=args.timezone,
         unit=args.unit,
-        column=args.column,
+        columns=tuple(args.column),
         cumulative=args.cumulative,
         stamps=args.stamps,
         date_order=args.date_order,

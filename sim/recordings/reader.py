@@ -1,52 +1,133 @@
-"""Plain CSV and CER text to recordings."""
+"""From paths to a dataset: recognise each file, read its series, and assemble the homes."""
 
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePath
 
 import numpy as np
-import polars as pl
 
+from controller.errors import InputError
 from sim.recordings.dataset import Dataset
+from sim.recordings.files import Source, sources_in
+from sim.recordings.formats.cer import is_cer, read_cer
+from sim.recordings.formats.channels import LABELS_FILE, into_homes, is_channel, read_channel
+from sim.recordings.formats.flows import IMPLAUSIBLE_KW
+from sim.recordings.formats.green_button import read_green_button
+from sim.recordings.formats.header import NotReadingsError
+from sim.recordings.formats.nem12 import is_nem12, read_nem12
+from sim.recordings.formats.tabular import read_tabular
+from sim.recordings.homes import assemble
+from sim.recordings.limits import MAX_INTERVALS
 from sim.recordings.options import ReadOptions
 from sim.recordings.recording import Recording
+from sim.recordings.selection import wanted_meters
+from sim.recordings.series import Job, Series, grouped
+from sim.recordings.table import SAMPLE_CHARS, Table, separator_of, tables_in
+
+BAD_HOMES_TOLERATED = 0.01
+"""A large trial always has a few faulty meters. Beyond this share, the fault is the file's."""
 
 
-def read_dataset(paths: list[Path], options: ReadOptions) -> Dataset:
-    files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-    is_cer = files[0].suffix == ".txt"
-    zone = options.timezone or ("Europe/Dublin" if is_cer else "UTC")
-    homes = [home for file in files for home in (_cer(file) if is_cer else _plain(file, zone))]
-    kept = [home for home in homes if not options.meters or home.meter_id in options.meters]
-    return Dataset(kept, format="CER trial text" if is_cer else "Plain CSV")
+@dataclass
+class Found:
+    series: list[Series] = field(default_factory=list)
+    channels: dict[PurePath, Series] = field(default_factory=dict)
+    cer_files: list[tuple[Source, str]] = field(default_factory=list)
 
 
-def _cer(file: Path) -> list[Recording]:
-    rows = pl.read_csv(file, separator=" ", has_header=False, new_columns=["meter_id", "code", "kwh"]).sort("code")
-    day = pl.datetime(2008, 12, 31) + pl.duration(days=pl.col("code") // 100)
-    midnight_s = day.dt.replace_time_zone("Europe/Dublin").dt.epoch("s")
-    slot = pl.col("code").rank("dense").over("meter_id", pl.col("code") // 100).cast(pl.Int64) - 1
-    rows = rows.with_columns(time_s=midnight_s + slot * 1800)
-    return [_on_grid(str(key[0]), part, "kwh", "Europe/Dublin") for key, part in rows.group_by("meter_id")]
+def read_dataset(paths: Sequence[Path], options: ReadOptions) -> Dataset:
+    job = Job(options, wanted_meters(options))
+    sources = list({source.path: source for path in paths for source in sources_in(path)}.values())
+    homes = _assemble_all(_meters(sources, job), job)
+    if not job.formats:
+        raise InputError(f"{_listed(paths)}: no meter data found. {' '.join(job.notes[:3])}".strip())
+    if absent := [each for each in options.meters if each not in {home.meter_id for home in homes}]:
+        raise InputError(f"{_listed(paths)}: no readings of meter {absent[0]!r}{_on_chosen_days(options)}.")
+    if not homes:
+        of_listed = f" of the meters in {options.meters_from}" if options.meters_from else ""
+        raise InputError(f"{_listed(paths)}: no readings{of_listed}{_on_chosen_days(options)}.")
+    if any(np.nanmean(home.load_kwh) * 3600 / home.step_s > IMPLAUSIBLE_KW for home in homes):
+        job.notes.append(f"A load averages over {IMPLAUSIBLE_KW:.0f} kW, which no home does. Check the unit (--unit).")
+    formats, units, notes = (tuple(dict.fromkeys(each)) for each in (job.formats, job.units, job.notes))
+    return Dataset(homes, " and ".join(formats), " and ".join(units), notes)
 
 
-def _plain(file: Path, zone: str) -> list[Recording]:
-    rows = pl.read_csv(file, infer_schema=False)
-    time = "time" if "time" in rows.columns else "Time"
-    rows = rows.with_columns(time_s=pl.col(time).str.to_datetime(time_zone=zone).dt.epoch("s")).drop(time)
-    if "meter_id" in rows.columns:
-        return [_on_grid(key[0], part, "kwh", zone) for key, part in rows.group_by("meter_id", maintain_order=True)]
-    names = [name for name in rows.columns if name != "time_s"]
-    if names[0] == "Aggregate":
-        rows = rows.with_columns(pl.col("Aggregate").cast(pl.Float64).replace(0, None))
-        home = _on_grid(file.name.partition(".")[0], rows, "Aggregate", zone)
-        channels = {name: _on_grid(name, rows, name, zone).load_kwh * home.step_s / 3.6e6 for name in names}
-        return [Recording(home.meter_id, home.start_s, home.step_s, channels.pop("Aggregate"), zone, channels)]
-    stem = file.name.partition(".")[0]
-    return [_on_grid(stem if name in ("kwh", "power_w") else name, rows, name, zone) for name in names]
+def _meters(sources: Sequence[Source], job: Job) -> Iterator[Callable[[], list[Series]]]:
+    """One call for each meter, which gives its series."""
+    found, stems = Found(), Counter(source.stem for source in sources)
+    for source in sources:
+        if source.path.name == LABELS_FILE:
+            continue
+        meter_id = source.stem if stems[source.stem] == 1 else f"{source.path.parent.name}/{source.stem}".lstrip("/")
+        try:
+            _read_source(source, meter_id, found, job)
+        except NotReadingsError as error:
+            if source.is_named:
+                raise
+            job.notes.append(f"Passed over {error}")
+    every_series = found.series + into_homes(found.channels, sources, job)
+    yield from (partial(list, parts) for parts in grouped(every_series, key=lambda series: series.meter_id))
+    if found.cer_files:
+        yield from read_cer(found.cer_files, job)
 
 
-def _on_grid(meter_id: str, rows: pl.DataFrame, column: str, zone: str) -> Recording:
-    times_s = rows["time_s"].to_numpy()
-    start_s, step_s = int(times_s.min()), int(np.median(np.diff(np.sort(times_s))))
-    load_kwh = np.full((int(times_s.max()) - start_s) // step_s + 1, np.nan)
-    load_kwh[(times_s - start_s) // step_s] = rows[column].cast(pl.Float64).to_numpy()
-    return Recording(meter_id, start_s, step_s, load_kwh * (step_s / 3.6e6 if column == "power_w" else 1), zone)
+def _read_source(source: Source, meter_id: str, found: Found, job: Job) -> None:
+    if not source.is_workbook:
+        sample = next(source.blocks(SAMPLE_CHARS), "")
+        if sample.lstrip().startswith("<"):
+            found.series += read_green_button(source, job)
+            return
+        separator = separator_of(sample)
+        if is_cer(sample, separator):
+            found.cer_files.append((source, separator))
+            return
+    tables, passed_over = tables_in(source), []
+    for table in tables:
+        try:
+            _read_table(source, table, meter_id, found, job)
+        except NotReadingsError as error:
+            passed_over.append(error)
+    if len(passed_over) == len(tables):
+        raise passed_over[0] if tables else NotReadingsError(f"{source.path}: the file is empty.")
+
+
+def _read_table(source: Source, table: Table, meter_id: str, found: Found, job: Job) -> None:
+    if is_nem12(table):
+        found.series += read_nem12(table, job)
+    elif is_channel(table):
+        found.channels[source.path] = read_channel(source, table, job)
+    else:
+        found.series += read_tabular(table, meter_id, job)
+
+
+def _assemble_all(meters: Iterable[Callable[[], list[Series]]], job: Job) -> list[Recording]:
+    homes, errors, empty, intervals = [], [], 0, 0
+    for series_of_meter in meters:
+        try:
+            home = assemble(series_of_meter(), job)
+        except InputError as error:
+            errors.append(str(error))
+            continue
+        if home is None:
+            empty += 1
+            continue
+        homes.append(home)
+        intervals += len(home.load_kwh)
+        if intervals > MAX_INTERVALS:
+            raise InputError(f"over the limit of {MAX_INTERVALS:,} intervals in all. Choose fewer homes or days.")
+    if len(errors) > BAD_HOMES_TOLERATED * (len(homes) + len(errors)):
+        raise InputError(errors[0])
+    job.notes += [f"Left out a home: {error}" for error in errors]
+    if empty:
+        job.notes.append(f"Homes left out for having no readings{_on_chosen_days(job.options)}: {empty:,}.")
+    return homes
+
+
+def _on_chosen_days(options: ReadOptions) -> str:
+    return " between --from and --to" if options.start or options.end else ""
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    return ", ".join(str(path) for path in paths[:3]) + (", ..." if len(paths) > 3 else "")

@@ -84,7 +84,8 @@ def drift(rng: np.random.Generator, slots: int, memory_s: float) -> Floats:
     """Noise of about unit size that wanders over `memory_s`."""
     position = np.arange(slots) * SLOT_S / memory_s + rng.random()
     knots = np.arange(int(position[-1]) + 2)
-    return np.asarray(np.interp(position, knots, rng.normal(0, 1.2, len(knots))))
+    wandering: Floats = np.interp(position, knots, rng.normal(0, 1.2, len(knots)))
+    return wandering
 
 
 def _on_trip(household: Household, slots: int, rng: np.random.Generator) -> Bools:

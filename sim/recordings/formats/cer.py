@@ -1,0 +1,137 @@
+"""The Irish CER smart metering trial's raw text: `meter DDDSS kWh`, in any order over any number of files.
+
+DDD counts days from 1 on 2009-01-01, and SS half-hours from 1 at midnight in Dublin. The whole trial has 158 million
+rows, so files are read in blocks and each reading is kept in 16 bytes until its home is asked for.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache, partial
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from models.arrays import Floats, Ints
+from sim.recordings.files import Source
+from sim.recordings.numbers import parse_numbers, shown
+from sim.recordings.series import Job, Kind, Role, Series, at_lines, joined
+from sim.recordings.table import Table, split_cells
+
+TIMEZONE = "Europe/Dublin"
+DAY_ZERO = datetime(2008, 12, 31, tzinfo=ZoneInfo(TIMEZONE))
+LAST_DAY = 999
+SLOT_S = 1800
+MAX_METER = 10**6
+TITLE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One meter's rows from one block of a file."""
+
+    source: str
+    codes: NDArray[np.uint32]
+    energy_kwh: Floats
+    lines: NDArray[np.uint32]
+
+
+def is_cer(sample: str, separator: str) -> bool:
+    lines = [line for line in sample.replace(separator, " ").replace('"', "").split("\n", 20)[:20] if line.strip()]
+    matches = sum(bool(re.fullmatch(r"\s*\d{1,6}\s+\d{3,5}\s+\S+\s*", line)) for line in lines)
+    return matches > 0 and 2 * matches >= len(lines) and not re.search(r"(?i)\btime\b", lines[0])
+
+
+def read_cer(sources: Sequence[tuple[Source, str]], job: Job) -> Iterator[partial[list[Series]]]:
+    """For files with their separators, one call for each meter, which gives its series or raises for a bad slot."""
+    job.formats.append("CER trial text")
+    job.units.append("kWh")
+    pieces: dict[int, list[Piece]] = {}
+    for source, separator in sources:
+        for table in _blocks(source, separator):
+            for meter, piece in _pieces(table, job):
+                pieces.setdefault(meter, []).append(piece)
+    for meter in sorted(pieces):
+        yield partial(_series, str(meter), pieces.pop(meter), job)
+
+
+def _blocks(source: Source, separator: str) -> Iterator[Table]:
+    first_line = 1
+    for block in source.blocks():
+        table = split_cells(str(source.path), block, separator, first_line)
+        if first_line == 1:
+            is_title = ~table.cells.head(TITLE_ROWS)[:, 0].str.contains(r"^\d").fill_null(False)
+            table = table.rows_from(int(is_title.cum_prod().sum()))
+        first_line += block.count("\n")
+        if len(table):
+            yield table
+
+
+def _pieces(table: Table, job: Job) -> Iterator[tuple[int, Piece]]:
+    meters, codes, energy_kwh = _parse(table, job)
+    order = np.argsort(meters, kind="stable")
+    distinct, firsts = np.unique(meters[order], return_index=True)
+    for meter, rows in zip(distinct.tolist(), np.split(order, firsts[1:]), strict=True):
+        if job.wants(str(meter)):
+            yield meter, Piece(table.source, codes[rows], energy_kwh[rows], table.lines[rows].astype(np.uint32))
+
+
+def _parse(table: Table, job: Job) -> tuple[NDArray[np.uint32], NDArray[np.uint32], Floats]:
+    cells = table.cells.with_columns(pl.lit(None, pl.String).alias(name) for name in ("a", "b", "c"))
+    meters, codes = (cells[:, index].cast(pl.UInt32, strict=False) for index in (0, 1))
+    has_extra = cells.select(pl.any_horizontal(pl.col(cells.columns[3:]).is_not_null())).to_series()
+    is_bad = has_extra | cells[:, 2].is_null() | ~((meters < MAX_METER) & codes.is_between(100, 99999)).fill_null(False)
+    if is_bad.any():
+        row = is_bad.arg_true()[0]
+        line = shown(" ".join(cell for cell in cells.row(row) if cell))
+        raise table.error(row, f"{line} is not a meter number, a day-and-slot code and kWh, as in '1392 19503 0.14'.")
+    readings = replace(table, cells=cells[:, 2].alias("kWh").to_frame())
+    return meters.to_numpy(), codes.to_numpy(), parse_numbers(readings, "kWh", job.options.decimal)
+
+
+def _series(meter_id: str, pieces: Sequence[Piece], job: Job) -> list[Series]:
+    timezone = job.options.timezone or TIMEZONE
+    coded = joined(
+        [
+            Series(
+                meter_id,
+                "load",
+                Role.IMPORT,
+                Kind.ENERGY,
+                timezone,
+                piece.codes.astype(np.int64),
+                piece.energy_kwh,
+                at_lines(piece.source, piece.lines),
+            )
+            for piece in pieces
+        ]
+    )
+    day, slot = np.divmod(coded.times_s, 100)
+    day_slots = np.diff(_midnights_s())[day] // SLOT_S
+    if (is_bad := (slot < 1) | (slot > np.maximum(day_slots, 48))).any():
+        row = int(is_bad.argmax())
+        raise coded.error(row, f"day {day[row]} has no half-hour {slot[row]}.")
+    index = slot - 1
+    for short_day in np.unique(day[day_slots < 48]):
+        index[day == short_day] = _on_short_day(slot[day == short_day], job)
+    series = replace(coded, times_s=_midnights_s()[day] + index * SLOT_S, durations_s=np.full(len(day), SLOT_S))
+    return [series if (index >= 0).all() else series.take(np.flatnonzero(index >= 0))]
+
+
+def _on_short_day(slots: Ints, job: Job) -> Ints:
+    """Each slot's place among the 46 of the day on which the clocks go forward, or -1 if it has none."""
+    if slots.max() <= 46 and np.isin(slots, (2, 3)).any():  # Numbered 1 to 46.
+        return slots - 1
+    if not np.isin(slots, (2, 3)).any():  # The trial's own numbering: 1, 4, 5, ... 48.
+        return np.where(slots == 1, 0, slots - 3)
+    if (is_skipped := np.isin(slots, (3, 4))).any():  # Numbered by the wall clock.
+        job.notes.append("Readings for the hour that the clocks skipped in spring were left out.")
+    return np.where(is_skipped, -1, np.where(slots <= 2, slots - 1, slots - 3))
+
+
+@cache
+def _midnights_s() -> Ints:
+    return np.array([int((DAY_ZERO + timedelta(days=day)).timestamp()) for day in range(LAST_DAY + 2)])

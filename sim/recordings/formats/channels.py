@@ -1,0 +1,78 @@
+"""REDD and UK-DALE: a folder a home, a `channel_N.dat` of `epoch watts` a circuit, and `labels.dat` naming them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+from controller.errors import InputError
+from sim.recordings.files import Source
+from sim.recordings.numbers import parse_numbers
+from sim.recordings.series import UNIT_SCALES, Job, Role, Series, at_lines, kind_of
+from sim.recordings.stamps import parse_stamps
+from sim.recordings.table import Table
+
+LABELS_FILE = "labels.dat"
+WHOLE_HOME = {"mains", "aggregate"}
+
+
+def is_channel(top: Table) -> bool:
+    rows = [[cell for cell in row if cell] for row in top.cells.head(3).rows()]
+    return bool(rows) and all(len(row) == 2 and re.fullmatch(r"\d{9,10}([.,]\d+)?", row[0]) for row in rows)
+
+
+def read_channel(source: Source, table: Table, job: Job) -> Series:
+    """One file as a home of its own. `into_homes` then joins those of one folder."""
+    unit = job.options.unit or "W"
+    job.formats.append("REDD or UK-DALE channels")
+    job.units.append(unit)
+    time, value, *others = table.cells.columns
+    for other in others:
+        if (is_filled := table.cells[other].is_not_null()).any():
+            raise table.error(is_filled.arg_true()[0], "a channel file has two cells a line, Unix time and watts.")
+    return Series(
+        meter_id=source.stem,
+        name="mains",
+        role=Role.IMPORT,
+        kind=kind_of(unit),
+        timezone=job.options.timezone or "UTC",
+        times_s=parse_stamps(table, [time]).seconds,
+        values=parse_numbers(table, value, job.options.decimal) * UNIT_SCALES[unit],
+        place=at_lines(table.source, table.lines),
+    )
+
+
+def into_homes(channels: Mapping[PurePath, Series], sources: Sequence[Source], job: Job) -> list[Series]:
+    numbered: dict[PurePath, dict[str, Series]] = {}
+    homes = []
+    for path, series in channels.items():
+        if match := re.fullmatch(r"channel_(\d+)", series.meter_id):
+            numbered.setdefault(path.parent, {})[match[1]] = series
+        elif not series.meter_id.endswith("_button_press"):
+            homes.append(series)
+    for folder, by_number in numbered.items():
+        homes += _one_home(folder, by_number, _labels(folder, sources), job)
+    return [series for series in homes if job.wants(series.meter_id)]
+
+
+def _one_home(folder: PurePath, by_number: Mapping[str, Series], labels: Mapping[str, str], job: Job) -> list[Series]:
+    mains = [number for number in by_number if labels.get(number) in WHOLE_HOME]
+    if not mains and (len(by_number) == 1 or (not labels and set(by_number) == {"1", "2"})):
+        mains = list(by_number)
+    if not mains:
+        raise InputError(f"{folder}: no {LABELS_FILE} names one of these channels as mains or aggregate.")
+    job.notes.append(f"The load is channel {' + channel '.join(mains)}.")
+    return [
+        replace(
+            series,
+            meter_id=Path(folder).absolute().name,
+            name=f"{labels.get(number, 'channel')}_{number}",
+            role=Role.IMPORT if number in mains else Role.CHANNEL,
+        )
+        for number, series in by_number.items()
+    ]
+
+
+def _labels(folder: PurePath, sources: Sequence[Source]) -> dict[str, str]:
+    texts = (source.text() for source in sources if source.path == folder / LABELS_FILE)
+    return dict(re.findall(r"(?m)^\s*(\d+)\s+(\S+)", next(texts, "")))

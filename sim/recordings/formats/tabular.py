@@ -1,0 +1,160 @@
+"""The one pipeline for tables: a layout and its cells in, series out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from controller.errors import InputError
+from models.arrays import Floats, Ints
+from sim.recordings.formats.flows import flows_of, kind_and_unit
+from sim.recordings.formats.general import general_layout
+from sim.recordings.formats.header import TOP_ROWS, check_overflow, data_rows, under_header, with_units
+from sim.recordings.formats.known import KNOWN_LAYOUTS
+from sim.recordings.formats.layout import Flow, Layout, column
+from sim.recordings.formats.reshape import MIN_CLOCK_COLUMNS, clock_columns, one_row_a_reading
+from sim.recordings.formats.vocabulary import unit_in
+from sim.recordings.numbers import parse_number_columns, shown
+from sim.recordings.series import UNIT_SCALES, Job, Kind, Role, Series, at_lines
+from sim.recordings.spreadsheet import from_text
+from sim.recordings.stamps import parse_stamps
+from sim.recordings.table import Table
+from sim.recordings.wall_clock import SKIPPED, instants_of
+
+METER_COLUMN, ROW_COLUMN = " meter", " row"  # A file's own names are trimmed, so they cannot collide with these.
+
+
+def read_tabular(table: Table, default_meter_id: str, job: Job) -> list[Series]:
+    table, layout = _recognise(table)
+    job.formats.append(layout.name)
+    time = [_needed(table, pattern) for pattern in layout.time]
+    table = data_rows(table, time[0])
+    check_overflow(table)
+    table = _with_meter_ids(table, layout, default_meter_id, job)
+    if not len(table):
+        return []
+    flows = flows_of(table, layout, [*time, column(table, layout.meter), METER_COLUMN], job)
+    return list(_series(table, layout, time, flows, job))
+
+
+def _recognise(table: Table) -> tuple[Table, Layout]:
+    top = table.cells.head(TOP_ROWS).rows()
+    for row, cells in enumerate(top):
+        header = [cell for cell in cells if cell and not cell[0].isdigit()]
+        for layout in (layout for layout in KNOWN_LAYOUTS if layout.fits(header)):
+            named = with_units(table.with_header(row))
+            return layout.prepare(named) if layout.prepare else named, layout
+    named = under_header(table)
+    if len(clock_columns(named)) >= MIN_CLOCK_COLUMNS:
+        named = one_row_a_reading(named)
+    return named, general_layout(named)
+
+
+def _needed(table: Table, pattern: str) -> str:
+    if name := column(table, pattern):
+        return name
+    raise InputError(f"{table.source}: the column {pattern!r} is missing.")
+
+
+def _with_meter_ids(table: Table, layout: Layout, default_meter_id: str, job: Job) -> Table:
+    """Add each row's home, and keep the homes that are wanted."""
+    name = column(table, layout.meter)
+    if name is None or table.cells[name].null_count() == len(table):
+        meter_ids = pl.repeat(default_meter_id, len(table), eager=True)
+    elif table.cells[name].null_count():
+        raise table.error(table.cells[name].is_null().arg_true()[0], f"{shown(name)} is empty.")
+    else:
+        spellings = table.cells[name].unique()
+        # Fluvius writes ="123" to keep a spreadsheet from rounding the id.
+        meter_ids = table.cells[name].replace_strict(
+            spellings, [from_text(each.removeprefix('="')) for each in spellings]
+        )
+    table = replace(table, cells=table.cells.with_columns(meter_ids.alias(METER_COLUMN)))
+    if job.wanted_meters is None or layout.homes_in_columns:
+        return table
+    return table.where(meter_ids.is_in(job.wanted_meters).to_numpy())
+
+
+def _series(table: Table, layout: Layout, time: Sequence[str], flows: dict[str, Flow], job: Job) -> Iterator[Series]:
+    options, label = job.options, column(table, layout.label)
+    if label:
+        table = table.where(table.cells[label].is_in(flows).fill_null(False).to_numpy())
+    value_columns = [_needed(table, layout.value or "")] if label else list(flows)
+    if not value_columns:
+        return
+    table, cell_units = _without_cell_units(table, value_columns)
+    values = dict(zip(value_columns, parse_number_columns(table, value_columns, options.decimal), strict=True))
+    timezone = options.timezone or layout.timezone
+    at_end = options.stamps == "end" if options.stamps else layout.stamps_at_end
+    if at_end:
+        job.notes.append("Stamps mark the end of each interval.")
+    stamps = parse_stamps(table, time, options.date_order, layout.date_order)
+    instants = instants_of(stamps, layout.stamp_zone or timezone, at_end)
+    unit_column = column(table, layout.unit_column)
+
+    for meter_id, row_label, rows in _row_groups(table, label):
+        rows = _existing(table, rows, instants.early_s, list(values.values()), timezone)
+        times_s, place = instants.of_series(rows), at_lines(table.source, table.lines[rows])
+        row_unit = _unit_of_rows(table, rows, unit_column) if unit_column else None
+        for value_column, column_values in values.items() if len(rows) else ():
+            name = row_label or value_column
+            flow, readings = flows[name], column_values[rows]
+            if layout.zero_is_gap and flow.role is Role.IMPORT:
+                readings[readings == 0] = np.nan
+            series = Series(
+                meter_id=from_text(name) if layout.homes_in_columns else meter_id,
+                name="load" if layout.homes_in_columns else flow.name or name,
+                role=flow.role,
+                kind=Kind.ENERGY,
+                timezone=timezone,
+                times_s=times_s,
+                values=readings,
+                place=place,
+                stamps_at_end=at_end,
+                logged_on_change=layout.logged_on_change,
+            )
+            stated = row_unit or cell_units.get(value_column) or unit_in(row_label) or unit_in(value_column)
+            kind, unit = kind_and_unit(series, name, stated or flow.unit, layout, job)
+            yield replace(series, kind=kind, values=readings * UNIT_SCALES[unit])
+
+
+def _row_groups(table: Table, label: str | None) -> Iterator[tuple[str, str | None, Ints]]:
+    """The rows of each home and label."""
+    keys = [METER_COLUMN, label] if label else [METER_COLUMN]
+    groups = table.cells.select(keys).with_row_index(ROW_COLUMN).group_by(keys, maintain_order=True).all()
+    for key, rows in zip(groups.select(keys).iter_rows(), groups[ROW_COLUMN], strict=True):
+        yield key[0], key[1] if label else None, rows.to_numpy().astype(np.int64)
+
+
+def _existing(table: Table, rows: Ints, times_s: Ints, values: Sequence[Floats], timezone: str) -> Ints:
+    """Exports pad the hour that the clocks skip with blanks or zeros. A real reading there means another clock."""
+    is_skipped = times_s[rows] == SKIPPED
+    for row in rows[is_skipped]:
+        if any(np.nan_to_num(each[row]) for each in values):
+            raise table.error(
+                row, f"the clocks in {timezone} skipped this time. Name the stamps' zone, such as UTC, with --timezone."
+            )
+    return np.compress(~is_skipped, rows)
+
+
+def _without_cell_units(table: Table, columns: Sequence[str]) -> tuple[Table, dict[str, str | None]]:
+    """Take the unit off cells such as `0.4 kWh`, where a column's first cell has one."""
+    firsts = {name: table.cells[name].drop_nulls().first() for name in columns}
+    suffixes = {name: str(first).lstrip("+-0123456789., \xa0") for name, first in firsts.items()}
+    suffixes = {name: suffix for name, suffix in suffixes.items() if suffix.isalpha() and unit_in(suffix)}
+    cells = table.cells.with_columns(
+        table.cells[name].str.strip_suffix(suffix).str.strip_chars() for name, suffix in suffixes.items()
+    )
+    return replace(table, cells=cells), {name: unit_in(suffix) for name, suffix in suffixes.items()}
+
+
+def _unit_of_rows(table: Table, rows: Ints, unit_column: str) -> str | None:
+    cells = table.cells[unit_column].gather(rows)
+    units = {spelling: unit_in(spelling) for spelling in cells.drop_nulls().unique(maintain_order=True)}
+    first = next(iter(units.values()), None)
+    for spelling, unit in units.items():
+        if unit is None or unit != first:
+            cause = "differs from the unit above" if unit else "is not one of the units kWh, Wh, kW and W"
+            raise table.error(rows[cells.eq(spelling).arg_true()[0]], f"{shown(spelling)} {cause}.")
+    return first
