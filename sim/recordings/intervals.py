@@ -39,15 +39,13 @@ class Intervals:
 
     def on(self, grid: Grid) -> Floats:
         """A row that the readings do not fill is a gap."""
-        if grid == Grid(int(self.starts_s[0]), self.step_s, len(self.starts_s)) and self._is_unbroken():
+        is_own_grid = grid == Grid(int(self.starts_s[0]), self.step_s, len(self.starts_s))
+        if is_own_grid and _is_unbroken(self.starts_s, self.durations_s, self.step_s):
             return self.energy_kwh.copy()
         row, offset_s = np.divmod(self.starts_s - grid.start_s, grid.step_s)
         fits = (row >= 0) & (row < grid.rows) & (offset_s + self.durations_s <= grid.step_s)
         filled_s = np.bincount(row[fits], self.durations_s[fits], grid.rows)
         return np.where(filled_s == grid.step_s, np.bincount(row[fits], self.energy_kwh[fits], grid.rows), np.nan)
-
-    def _is_unbroken(self) -> bool:
-        return bool((self.durations_s == self.step_s).all() and (np.diff(self.starts_s) == self.step_s).all())
 
 
 def without_jitter(series: Series) -> Series:
@@ -72,14 +70,15 @@ def intervals_of(series: Series) -> Intervals:
             longest,
             f"readings are {duration_text(step_s)} apart. Hourly or finer ones are needed to show a home's day.",
         )
+    energy_kwh = series.values * (durations_s / 3600) if series.kind is Kind.POWER else series.values
+    if _is_unbroken(starts_s, durations_s, step_s):
+        return Intervals(starts_s, durations_s, energy_kwh, step_s, int(starts_s[0]) % step_s)
     phase_s = _commonest(starts_s[durations_s == step_s] % step_s)
-    off_grid = ((starts_s - phase_s) % durations_s != 0) | (step_s % durations_s != 0)
-    if (off_grid := off_grid & ~np.isnan(series.values)).any():
+    fits = ((starts_s - phase_s) % durations_s == 0) & (step_s % durations_s == 0)
+    if (off_grid := ~fits & ~np.isnan(series.values)).any():
         row = int(off_grid.argmax())
         cause = f"{utc_text(int(series.times_s[row]))} is off the {duration_text(step_s)} grid of the other readings."
         raise series.error(row, cause)
-    energy_kwh = series.values * (durations_s / 3600) if series.kind is Kind.POWER else series.values
-    fits = (starts_s - phase_s) % durations_s == 0
     return Intervals(starts_s[fits], durations_s[fits], energy_kwh[fits], step_s, phase_s)
 
 
@@ -106,6 +105,10 @@ def _durations_s(series: Series) -> Ints:
         return np.full(len(series.times_s), spacings_s[steady[0]] if len(steady) else _commonest(spacings_s))
     spacing_of_row = np.arange(len(series.times_s)) - series.stamps_at_end
     return spacings_s[steady[np.maximum(np.searchsorted(steady, spacing_of_row, side="right") - 1, 0)]]
+
+
+def _is_unbroken(starts_s: Ints, durations_s: Ints, step_s: int) -> bool:
+    return bool((durations_s == step_s).all() and (np.diff(starts_s) == step_s).all())
 
 
 def _commonest(values: Ints) -> int:

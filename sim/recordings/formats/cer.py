@@ -25,8 +25,9 @@ TIMEZONE = "Europe/Dublin"
 DAY_ZERO = datetime(2008, 12, 31, tzinfo=ZoneInfo(TIMEZONE))
 LAST_DAY = 999
 SLOT_S = 1800
-MAX_METER = 10**6
-TITLE_ROWS = 3
+TITLE_ROWS = 10
+COLUMNS = {"meter": pl.UInt32, "code": pl.UInt32, "kwh": pl.Float64}
+IS_VALID = (pl.col("meter") < 10**6) & pl.col("code").is_between(100, 100 * LAST_DAY + 99)
 
 
 @dataclass(frozen=True)
@@ -51,45 +52,57 @@ def read_cer(sources: Sequence[tuple[Source, str]], job: Job) -> Iterator[partia
     job.units.append("kWh")
     pieces: dict[int, list[Piece]] = {}
     for source, separator in sources:
-        for table in _blocks(source, separator):
-            for meter, piece in _pieces(table, job):
+        for block in _blocks(source, separator, job):
+            for meter, piece in _pieces(source, block, job):
                 pieces.setdefault(meter, []).append(piece)
     for meter in sorted(pieces):
         yield partial(_series, str(meter), pieces.pop(meter), job)
 
 
-def _blocks(source: Source, separator: str) -> Iterator[Table]:
+def _blocks(source: Source, separator: str, job: Job) -> Iterator[pl.DataFrame]:
+    """The file in frames of `COLUMNS` and `line`."""
     first_line = 1
     for block in source.blocks():
-        table = split_cells(str(source.path), block, separator, first_line)
-        if first_line == 1:
-            is_title = ~table.cells.head(TITLE_ROWS)[:, 0].str.contains(r"^\d").fill_null(False)
-            table = table.rows_from(int(is_title.cum_prod().sum()))
-        first_line += block.count("\n")
-        if len(table):
-            yield table
+        rows = _parse_clean(block, separator, first_line)
+        if rows is None:
+            yield _parse_untidy(split_cells(str(source.path), block, separator, first_line), first_line == 1, job)
+            first_line += block.count("\n")
+        else:
+            yield rows
+            first_line += rows.height
 
 
-def _pieces(table: Table, job: Job) -> Iterator[tuple[int, Piece]]:
-    meters, codes, energy_kwh = _parse(table, job)
-    order = np.argsort(meters, kind="stable")
-    distinct, firsts = np.unique(meters[order], return_index=True)
-    for meter, rows in zip(distinct.tolist(), np.split(order, firsts[1:]), strict=True):
-        if job.wants(str(meter)):
-            yield meter, Piece(table.source, codes[rows], energy_kwh[rows], table.lines[rows].astype(np.uint32))
+def _parse_clean(block: str, separator: str, first_line: int) -> pl.DataFrame | None:
+    """Typed parsing is four times as fast as going through text cells, but cannot say what is wrong."""
+    try:
+        rows = pl.read_csv(block.encode(), has_header=False, separator=separator, schema=COLUMNS, quote_char=None)
+    except pl.exceptions.PolarsError:
+        return None
+    is_clean = rows.select((IS_VALID & pl.col("kwh").is_finite()).all(ignore_nulls=False)).item()
+    return rows.with_row_index("line", first_line) if is_clean else None
 
 
-def _parse(table: Table, job: Job) -> tuple[NDArray[np.uint32], NDArray[np.uint32], Floats]:
-    cells = table.cells.with_columns(pl.lit(None, pl.String).alias(name) for name in ("a", "b", "c"))
-    meters, codes = (cells[:, index].cast(pl.UInt32, strict=False) for index in (0, 1))
-    has_extra = cells.select(pl.any_horizontal(pl.col(cells.columns[3:]).is_not_null())).to_series()
-    is_bad = has_extra | cells[:, 2].is_null() | ~((meters < MAX_METER) & codes.is_between(100, 99999)).fill_null(False)
-    if is_bad.any():
+def _parse_untidy(table: Table, may_have_title: bool, job: Job) -> pl.DataFrame:
+    if may_have_title:
+        is_title = ~table.cells[:TITLE_ROWS, 0].str.contains(r"^\d").fill_null(False)
+        table = table.rows_from(int(is_title.cum_prod().sum()))
+    text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)
+    cells = table.cells.select(text.str.extract_groups(r"^(?<meter>\d+) (?<code>\d+) (?<kwh>\S+)$").struct.unnest())
+    rows = cells.select(pl.col("meter", "code").cast(pl.UInt32, strict=False))
+    if (is_bad := ~rows.select(IS_VALID).to_series().fill_null(False)).any():
         row = is_bad.arg_true()[0]
-        line = shown(" ".join(cell for cell in cells.row(row) if cell))
+        line = shown(table.cells.select(text)[row, 0])
         raise table.error(row, f"{line} is not a meter number, a day-and-slot code and kWh, as in '1392 19503 0.14'.")
-    readings = replace(table, cells=cells[:, 2].alias("kWh").to_frame())
-    return meters.to_numpy(), codes.to_numpy(), parse_numbers(readings, "kWh", job.options.decimal)
+    energy_kwh = parse_numbers(replace(table, cells=cells), "kwh", job.options.decimal)
+    return rows.with_columns(kwh=energy_kwh, line=table.lines.astype(np.uint32))
+
+
+def _pieces(source: Source, block: pl.DataFrame, job: Job) -> Iterator[tuple[int, Piece]]:
+    meters, codes, energy_kwh, lines = (block[name].to_numpy() for name in (*COLUMNS, "line"))
+    order = np.argsort(meters, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(meters[order])) + 1):
+        if len(rows) and job.wants(str(meter := int(meters[rows[0]]))):
+            yield meter, Piece(str(source.path), codes[rows], energy_kwh[rows], lines[rows])
 
 
 def _series(meter_id: str, pieces: Sequence[Piece], job: Job) -> list[Series]:
