@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 Side = Literal["meter", "battery"]
 SIDES: tuple[Side, ...] = ("meter", "battery")
@@ -41,13 +41,13 @@ EITHER_DEVICE = {
     Fault.UNPLUGGED,
     Fault.REBOOT,
 }
-DEFAULT_AMOUNTS = {
-    Fault.DROPPED_FRAMES: 1.0,  # share of frames
-    Fault.CORRUPT_FRAMES: 1.0,  # share of frames
-    Fault.LATE_FRAMES: 1.5,  # seconds
-    Fault.CHARGE_JUMP: -20.0,  # percentage points
-    Fault.DERATING: 0.5,  # share of the ratings that is left
-    Fault.SECOND_CONTROLLER: 1000.0,  # watts that it asks for
+AMOUNTS = {  # The usual, the lowest and the highest.
+    Fault.DROPPED_FRAMES: (1.0, 0.0, 1.0),  # share of frames
+    Fault.CORRUPT_FRAMES: (1.0, 0.0, 1.0),  # share of frames
+    Fault.LATE_FRAMES: (1.5, 0.0, 600.0),  # seconds
+    Fault.CHARGE_JUMP: (-20.0, -100.0, 100.0),  # percentage points
+    Fault.DERATING: (0.5, 0.0, 1.0),  # share of the ratings that is left
+    Fault.SECOND_CONTROLLER: (1000.0, -30000.0, 30000.0),  # watts that it asks for
 }
 REBOOT_S = 20.0
 """How long a reboot takes if no duration is given. Other faults then last for ever."""
@@ -60,6 +60,22 @@ class Episode:
     end_s: float
     sides: tuple[Side, ...]
     amount: float
+
+    @classmethod
+    def of(
+        cls, fault: Fault, start_s: float, duration_s: float | None, device: Side | None, amount: float | None
+    ) -> Self:
+        """Fill in what is not given. Raises ValueError for what does not suit the fault."""
+        if device and fault not in EITHER_DEVICE and device != ("meter" if fault.endswith("meter") else "battery"):
+            raise ValueError(f"{fault} cannot be aimed at the {device}")
+        usual, lowest, highest = AMOUNTS.get(fault, (1.0, 1.0, 1.0))
+        if amount is not None and not lowest <= amount <= highest:
+            allowed = f"an amount from {lowest:g} to {highest:g}" if fault in AMOUNTS else "no amount"
+            raise ValueError(f"{fault} takes {allowed}")
+        if duration_s is None:
+            duration_s = REBOOT_S if fault == Fault.REBOOT else math.inf
+        sides = (device,) if device and fault in EITHER_DEVICE else SIDES
+        return cls(fault, start_s, start_s + duration_s, sides, usual if amount is None else amount)
 
 
 class Schedule:

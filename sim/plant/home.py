@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from sim.plant.physics import JOULES_PER_KWH
+
 if TYPE_CHECKING:
     from models.arrays import Floats
     from sim.recordings.recording import Recording
@@ -17,14 +19,13 @@ class Home:
     """What the panels could give."""
 
     @classmethod
-    def from_recording(cls, recording: "Recording") -> Self:
+    def from_recording(cls, recording: "Recording", skip_s: float = 0.0) -> Self:
         """Load is constant within a row, and the recording starts over at its end."""
-        solar_kwh = recording.channels_kwh.get("solar")
-        if solar_kwh is None:
-            return cls(_playback(recording.load_kwh, recording.step_s))
-        return cls(_playback(recording.load_kwh + solar_kwh, recording.step_s), _playback(solar_kwh, recording.step_s))
 
+        def playback(energies_kwh: "Floats") -> Callable[[float], float]:
+            powers_w = energies_kwh * JOULES_PER_KWH / recording.step_s
+            return lambda elapsed_s: float(powers_w[int((skip_s + elapsed_s) // recording.step_s) % len(powers_w)])
 
-def _playback(energies_kwh: "Floats", step_s: int) -> Callable[[float], float]:
-    powers_w = energies_kwh * 3.6e6 / step_s
-    return lambda elapsed_s: float(powers_w[int(elapsed_s // step_s) % len(powers_w)])
+        if (solar_kwh := recording.channels_kwh.get("solar")) is None:
+            return cls(playback(recording.load_kwh))
+        return cls(playback(recording.load_kwh + solar_kwh), playback(solar_kwh))

@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from firmware_bridge.clock import Clock
-from sim.plant.battery import Status
-from sim.plant.catalogue import BATTERIES, METERS
-from sim.plant.faults import DEFAULT_AMOUNTS, EITHER_DEVICE, REBOOT_S, SIDES, Episode, Fault, Schedule, Side
+from sim.plant.battery import EmulatedBattery, Status
+from sim.plant.catalogue import BATTERIES, METERS, EmulatedMeter
+from sim.plant.faults import SIDES, Episode, Fault, Schedule, Side
 from sim.plant.hardware import Hardware
 from sim.plant.home import Home
 from sim.plant.meters import ModbusMeter, Sample
@@ -104,22 +104,24 @@ class Plant:
         device: Side | None = None,
         amount: float | None = None,
     ) -> None:
-        """Schedule a fault. `device` narrows one that can strike either. `DEFAULT_AMOUNTS` explains `amount`."""
+        """Schedule a fault. `device` narrows one that can strike either; `faults.AMOUNTS` explains `amount`."""
         self.advance()
-        if duration_s is None:
-            duration_s = REBOOT_S if fault == Fault.REBOOT else math.inf
-        if amount is None:
-            amount = DEFAULT_AMOUNTS.get(fault, 1.0)
-        start_s = self.now_s + after_s
-        sides = (device,) if device and fault in EITHER_DEVICE else SIDES
-        self._schedule.add(Episode(fault, start_s, start_s + duration_s, sides, amount))
+        self.schedule(Episode.of(fault, self.now_s + after_s, duration_s, device, amount))
+
+    def schedule(self, episode: Episode) -> None:
+        self._schedule.add(episode)
         self._apply_faults()
+        if episode.start_s == 0 == self.now_s:  # The first samples were taken before the fault was known.
+            self.sample, self._status = self._take_sample(), self._take_status()
 
     def clear(self, fault: Fault) -> None:
         """End a fault now."""
         self.advance()
         self._schedule.clear(fault, self.now_s)
         self._apply_faults()
+
+    def device(self, side: Side) -> EmulatedMeter | EmulatedBattery:
+        return self.meter if side == "meter" else self.battery
 
     def faults(self, side: Side) -> dict[Fault, float]:
         return self._schedule.active[side]

@@ -4,12 +4,10 @@ Waiting for a reply sleeps on that clock, so on a simulated one a timeout costs 
 """
 
 import errno
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
 from firmware_bridge import ports
@@ -17,7 +15,7 @@ from firmware_bridge.address import Address, SerialAddress, parse_address
 from firmware_bridge.ports import Port, PortOpener
 from sim.plant.faults import SIDES, Side
 from sim.plant.plant import Plant
-from sim.plant.server import Endpoint, TcpEndpoint, TerminalEndpoint
+from sim.plant.server import Endpoint, open_endpoint
 from sim.plant.wire import Bus, Wire
 
 Wiring = Literal["memory", "tcp", "rtu-tcp", "pty"]
@@ -46,7 +44,7 @@ def connect(plant: Plant, wiring: Wiring = "memory", *, one_bus: bool = False) -
             if wiring == "memory":
                 url, opener = f"tcp://{sides[0]}.invalid", partial(MemoryPort, bus)
             else:
-                endpoint = stack.enter_context(closing(_endpoint(bus, wiring, stack)))
+                endpoint = stack.enter_context(open_endpoint(bus, on_terminal=wiring == "pty"))
                 url, opener = endpoint.url, partial(LockstepPort, endpoint)
             urls |= dict.fromkeys(sides, url)
             openers[str(parse_address(url))] = opener
@@ -57,13 +55,6 @@ def connect(plant: Plant, wiring: Wiring = "memory", *, one_bus: bool = False) -
             return openers[str(address)](address)
 
         yield Rig(urls["meter"], urls["battery"], open_port)
-
-
-def _endpoint(bus: Bus, wiring: Wiring, stack: ExitStack) -> Endpoint:
-    if wiring != "pty":
-        return TcpEndpoint(bus)
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="loadveil-plant-"))
-    return TerminalEndpoint(bus, Path(folder) / bus.sides[0])
 
 
 def _refused() -> OSError:

@@ -3,9 +3,11 @@
 import os
 import select
 import socket
+import tempfile
 import termios
 import tty
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sim.plant.wire import Bus, Wire
@@ -144,6 +146,19 @@ class TerminalEndpoint:
 
 
 Endpoint = TcpEndpoint | TerminalEndpoint
+
+
+@contextmanager
+def open_endpoint(bus: Bus, *, on_terminal: bool, port: int = 0) -> Iterator[Endpoint]:
+    if on_terminal:
+        with (
+            tempfile.TemporaryDirectory(prefix="loadveil-plant-") as folder,
+            closing(TerminalEndpoint(bus, Path(folder) / bus.sides[0])) as terminal,
+        ):
+            yield terminal
+    else:
+        with closing(TcpEndpoint(bus, port)) as listener:
+            yield listener
 
 
 def serve_all(endpoints: list[Endpoint], wait_s: float) -> None:

@@ -30,7 +30,7 @@ class Bus:
 
     @property
     def baud(self) -> int:
-        return (self.plant.meter if "meter" in self.sides else self.plant.battery).baud
+        return self.plant.device(self.sides[0]).baud
 
     def is_plugged_in(self) -> bool:
         self.plant.advance()
@@ -42,9 +42,7 @@ class Wire:
         self._plant = plant = bus.plant
         self._bus = bus
         self._devices: dict[Side, ModbusDevice] = {
-            side: device
-            for side in bus.sides
-            if isinstance(device := plant.meter if side == "meter" else plant.battery, ModbusDevice)
+            side: device for side in bus.sides if isinstance(device := plant.device(side), ModbusDevice)
         }
         self._heard = b""
         self._outbox: deque[tuple[float, bytes]] = deque()
