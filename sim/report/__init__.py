@@ -1,0 +1,1 @@
+"""Reports: one self-contained HTML file, with no outside assets."""

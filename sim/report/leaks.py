@@ -1,0 +1,100 @@
+"""Where the meter still jumped, and why the battery let it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from controller.core.settings import HOUR_S
+from controller.core.snapshot import Limit
+from models.arrays import Bools, Floats, Ints
+from sim.recordings.recording import Recording
+from sim.replay.trace import Trace
+
+MOMENTS = 6
+APART_S = 6 * HOUR_S
+SMALLEST_JUMP_KW = 0.02
+CAUSES = (
+    "The battery was empty",
+    "The battery was full",
+    "The load was beyond the battery’s power",  # noqa: RUF001
+    "The battery may not export",
+    "A limit of the site held the battery back",
+    "The policy moved the level",
+    "The battery was not used",
+)
+
+
+@dataclass(frozen=True)
+class Leak:
+    interval: int
+    when: str
+    meter_jump_kw: float
+    load_jump_kw: float
+    cause: str
+    appliance: str | None
+    """The sub-meter that made most of the load's jump."""
+
+
+def worst_moments(trace: Trace, scored: Bools, home: Recording) -> list[Leak]:
+    """The largest jumps of the meter, no two from one episode."""
+    to_kw = HOUR_S / trace.interval_s
+    jumps_kw, load_jumps_kw = _jumps(trace.grid_kwh, scored) * to_kw, _jumps(trace.load_kwh, scored) * to_kw
+    causes, sizes_kw, apart = _causes(trace), np.abs(jumps_kw), APART_S // trace.interval_s
+    leaks: list[Leak] = []
+    while len(leaks) < MOMENTS and sizes_kw.max() >= SMALLEST_JUMP_KW:
+        at = int(sizes_kw.argmax())
+        sizes_kw[max(at - apart, 0) : at + apart] = 0
+        time_s = trace.start_s + at * trace.interval_s
+        when = datetime.fromtimestamp(time_s, ZoneInfo(trace.timezone))
+        appliance = _appliance(home, time_s, trace.interval_s, load_jumps_kw[at] / to_kw)
+        leaks.append(
+            Leak(
+                at,
+                f"{when:%a} {when.day} {when:%b %Y, %H:%M}",
+                jumps_kw[at],
+                load_jumps_kw[at],
+                CAUSES[causes[at]],
+                appliance,
+            )
+        )
+    return leaks
+
+
+def roughness_by_cause(trace: Trace, scored: Bools) -> list[tuple[str, float]]:
+    """Each cause's share of the roughness that is left, largest first."""
+    sums = np.bincount(_causes(trace), _jumps(trace.grid_kwh, scored) ** 2, len(CAUSES))
+    shares = sums / max(sums.sum(), 1e-12)
+    return [(CAUSES[cause], float(shares[cause])) for cause in np.argsort(-shares) if shares[cause] >= 0.005]
+
+
+def _jumps(energy_kwh: Floats, scored: Bools) -> Floats:
+    """The change into each interval, or zero where that is not scored."""
+    return np.append(0.0, np.where(scored[1:] & scored[:-1], np.diff(energy_kwh), 0.0))
+
+
+def _causes(trace: Trace) -> Ints:
+    """A limit also explains the jump back in the interval after it."""
+    is_low = trace.stored_kwh < (trace.battery.reserve_kwh + trace.battery.capacity_kwh) / 2
+    at_edge = trace.limits & (Limit.CHARGE_WINDOW | Limit.RESERVE) != 0
+    at_limit = [
+        at_edge & is_low,
+        at_edge & ~is_low,
+        trace.limits & Limit.RATING != 0,
+        trace.limits & Limit.NO_EXPORT != 0,
+        trace.limits & ~Limit.NO_DATA.value != 0,
+    ]
+    free = len(at_limit) if trace.battery_kwh.any() else len(at_limit) + 1
+    now = np.select(at_limit, list(range(len(at_limit))), free)
+    return np.where(now == free, np.append(free, now[:-1]), now)
+
+
+def _appliance(home: Recording, time_s: int, interval_s: int, load_jump_kwh: float) -> str | None:
+    row, rows = (time_s - home.start_s) // home.step_s, interval_s // home.step_s
+    for name, energy_kwh in home.channels_kwh.items():
+        jump_kwh = energy_kwh[row : row + rows].sum() - energy_kwh[row - rows : row].sum()
+        is_appliance = not name.endswith(("grid_kwh", "battery_kwh", "stored_kwh"))
+        if is_appliance and load_jump_kwh and (-jump_kwh if name == "solar" else jump_kwh) / load_jump_kwh > 0.6:
+            return name.replace("_", " ")
+    return None

@@ -1,0 +1,49 @@
+"""The report of `sim replay` and `sim audit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sim.audit.findings import Audit
+from sim.recordings.dataset import Dataset
+from sim.replay.scores import Score
+from sim.replay.setup import Setup
+from sim.replay.trace import Trace
+from sim.report.home import HomeView, view_of
+from sim.report.page import write_page
+from sim.report.policies import summarise
+from sim.report.wording import headline
+
+SHOWN_HOMES = 4
+
+
+class ReplayReport:
+    """Collects a run as it streams by. It keeps every score, and the readings of the first few homes only."""
+
+    def __init__(self, dataset: Dataset, setups: Sequence[Setup], aggregate_only: bool = False) -> None:
+        self._dataset, self._setups, self._aggregate_only = dataset, setups, aggregate_only
+        self._shown_homes = {} if aggregate_only else {home.meter_id: home for home in dataset.homes[:SHOWN_HOMES]}
+        self._scores: dict[str, list[Score]] = {}
+        self._intervals_s: set[int] = set()
+        self._views: list[HomeView] = []
+
+    def add(self, trace: Trace, score: Score) -> None:
+        self._scores.setdefault(score.policy, []).append(score)
+        self._intervals_s.add(trace.interval_s)
+        if home := self._shown_homes.get(trace.meter_id):
+            self._views.append(view_of(trace, home, self._setups[0].warmup_days))
+
+    def write(self, path: Path, audits: Sequence[Audit] = ()) -> None:
+        """The verdict is on the first policy that uses the battery, or on the first audit if there is one."""
+        policies = sorted(map(summarise, self._scores.values()), key=lambda each: each.policy == "none")
+        write_page(
+            path,
+            "replay.html",
+            self._dataset,
+            self._aggregate_only,
+            headline=headline(policies[0].roughness_ratio, policies[0].homes) if policies else None,
+            setup=self._setups[0] if self._setups else None,
+            intervals_s=sorted(self._intervals_s),
+            policies=policies,
+            views=sorted(self._views, key=lambda view: view.policy == "none"),
+            audits=sorted(audits, key=lambda audit: audit.policy == "none"),
+        )
