@@ -83,7 +83,7 @@ def _causes(trace: Trace) -> Ints:
         at_edge & ~is_low,
         trace.limits & Limit.RATING != 0,
         trace.limits & Limit.NO_EXPORT != 0,
-        trace.limits & ~Limit.NO_DATA.value != 0,
+        trace.limits > Limit.NO_DATA,
     ]
     free = len(at_limit) if trace.battery_kwh.any() else len(at_limit) + 1
     now = np.select(at_limit, list(range(len(at_limit))), free)
