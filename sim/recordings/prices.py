@@ -7,7 +7,6 @@ import numpy as np
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints
-from sim.recordings.dataset import utc_text
 from sim.recordings.formats.general import time_columns
 from sim.recordings.formats.header import check_overflow, data_rows, under_header
 from sim.recordings.formats.vocabulary import TIME, has
@@ -20,27 +19,11 @@ from sim.recordings.wall_clock import SKIPPED, instants_of
 
 @dataclass(frozen=True)
 class Prices:
-    """Each price holds from its time until the next, and the last for as long as the longest before it."""
+    """Each price holds from its time until the next."""
 
-    source: str
     times_s: Ints
     prices: Floats
     """Per imported kWh, in any currency. They may be negative."""
-
-    def per_kwh(self, start_s: int, step_s: int, rows: int) -> Floats:
-        """The mean price in each of `rows` intervals. Raises if the file does not cover them."""
-        edges_s = start_s + step_s * np.arange(rows + 1)
-        last_lasts_s = np.diff(self.times_s).max() if len(self.times_s) > 1 else max(edges_s[-1] - self.times_s[0], 1)
-        times_s = np.append(self.times_s, self.times_s[-1] + last_lasts_s)
-        if edges_s[0] < times_s[0] or edges_s[-1] > times_s[-1]:
-            raise InputError(
-                f"{self.source}: prices run from {utc_text(int(times_s[0]))} to {utc_text(int(times_s[-1]))}, but the "
-                f"readings from {utc_text(start_s)} to {utc_text(int(edges_s[-1]))}. Choose days with --from and --to."
-            )
-        so_far: Floats = np.interp(
-            edges_s, times_s, np.cumulative_sum(self.prices * np.diff(times_s), include_initial=True)
-        )
-        return (np.diff(so_far) / step_s).round(9)
 
 
 def read_prices(path: str | Path, options: ReadOptions = ReadOptions()) -> Prices:  # noqa: B008
@@ -60,7 +43,7 @@ def read_prices(path: str | Path, options: ReadOptions = ReadOptions()) -> Price
     if (differs := prices != prices[firsts][place]).any():
         row = int(differs.argmax())
         raise table.error(row, f"line {table.lines[firsts[place[row]]]} has another price for the same time.")
-    return Prices(str(path), distinct_s, prices[firsts])
+    return Prices(distinct_s, prices[firsts])
 
 
 def _price_column(table: Table, time: list[str]) -> str:

@@ -11,7 +11,7 @@ from sim.replay.trace import Trace
 from sim.report.home import HomeView, view_of
 from sim.report.page import write_page
 from sim.report.policies import summarise
-from sim.report.wording import headline
+from sim.report.wording import audit_headline, headline
 
 SHOWN_HOMES = 4
 
@@ -35,15 +35,16 @@ class ReplayReport:
     def write(self, path: Path, audits: Sequence[Audit] = ()) -> None:
         """The verdict is on the first policy that uses the battery, or on the first audit if there is one."""
         policies = sorted(map(summarise, self._scores.values()), key=lambda each: each.policy == "none")
+        audits = sorted(audits, key=lambda audit: audit.policy == "none")
         write_page(
             path,
             "replay.html",
             self._dataset,
             self._aggregate_only,
-            headline=headline(policies[0].roughness_ratio, policies[0].homes) if policies else None,
+            headline=audit_headline(audits[0]) if audits else headline(policies[0].roughness_ratio, policies[0].homes),
             setup=self._setups[0] if self._setups else None,
             intervals_s=sorted(self._intervals_s),
             policies=policies,
             views=sorted(self._views, key=lambda view: view.policy == "none"),
-            audits=sorted(audits, key=lambda audit: audit.policy == "none"),
+            audits=audits,
         )
