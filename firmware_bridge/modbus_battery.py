@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, Control, Settings, WriteBudget
-from firmware_bridge.errors import BudgetError, HandBackError, NotReadyError, RefusedError
+from firmware_bridge.errors import BudgetError, HandBackError, NotReadyError, ReadingError, RefusedError
 from firmware_bridge.formula import Formula
 from firmware_bridge.profiles.schema import SETPOINT, BatteryProfile, Write
 from firmware_bridge.registers import Registers
@@ -106,7 +106,7 @@ class ModbusBattery:
         if not (steered or _differing(goal, values)):
             return
         for write, value in steps:
-            if write.to in steered or not _same(values.get(write.to), value):
+            if value is not None and (write.to in steered or not _same(values.get(write.to), value)):
                 with suppress(RefusedError):  # The later writes may still free the battery; the read-back decides.
                     self._registers.write({write.to: value}, self._profile.write_function)
                     values[write.to] = value
@@ -150,10 +150,14 @@ class ModbusBattery:
             raise self._registers.no_value(write.value.text)
         return self._registers.rounded(write.to, value)
 
-    def _handed_back(self, write: Write, settings: Settings, values: Mapping[str, float]) -> float:
-        if write.restore and write.to in settings:
-            return self._registers.rounded(write.to, settings[write.to])
-        return self._value(write, values)
+    def _handed_back(self, write: Write, settings: Settings, values: Mapping[str, float]) -> float | None:
+        """None if the device withholds what the value rests on. That must not hold up the other writes."""
+        try:
+            if write.restore and write.to in settings:
+                return self._registers.rounded(write.to, settings[write.to])
+            return self._value(write, values)
+        except ReadingError:
+            return None
 
     def _control(self, values: Mapping[str, float]) -> Control:
         if not self._in_control:
@@ -190,11 +194,11 @@ def _names(writes: Iterable[Write]) -> frozenset[str]:
     return frozenset(names)
 
 
-def _same(value: float | None, other: float) -> bool:
-    return value is not None and math.isclose(value, other, rel_tol=1e-6, abs_tol=1e-6)
+def _same(value: float | None, other: float | None) -> bool:
+    return value is not None and other is not None and math.isclose(value, other, rel_tol=1e-6, abs_tol=1e-6)
 
 
-def _differing(goal: Mapping[str, float], values: Mapping[str, float]) -> list[str]:
+def _differing(goal: Mapping[str, float | None], values: Mapping[str, float]) -> list[str]:
     return [name for name, value in goal.items() if not _same(values.get(name), value)]
 
 

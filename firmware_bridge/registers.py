@@ -10,7 +10,7 @@ from firmware_bridge.profiles.schema import Profile, Register
 from firmware_bridge.sunspec import discover_models
 from firmware_bridge.words import decode, encode
 
-RETRY_ABSENT_S = 600.0
+RETRY_ABSENT_S = 60.0
 MAX_SCALE_FACTOR = 10
 SMALLEST_TRUE_VALUE, LARGEST_TRUE_VALUE = 1e-9, 1e12
 """A float that is read with its words swapped is seldom within these."""

@@ -95,6 +95,31 @@ def test_fault_18_hand_back_is_verified_on_the_device(make_site, name):
         battery.hand_back(settings)
 
 
+def test_hand_back_does_not_trust_a_read_back_that_may_be_cached(make_site):
+    site = make_site(battery="victron-ess")
+    battery, settings = site.steered_battery(1000)
+    site.plant.battery.holding[2717] = 0  # What it read before; the order still stands.
+    battery.hand_back(settings)
+    assert not site.plant.state().forced
+
+
+def test_the_first_command_is_sent_even_if_the_register_already_holds_it(make_site):
+    site = make_site()
+    battery = site.open_battery()
+    battery.take_control()
+    battery.command(0)
+    assert site.plant.state().forced
+
+
+def test_hand_back_frees_the_battery_even_while_a_scale_factor_is_missing(make_site):
+    site = make_site(battery="fronius-gen24")
+    _, settings = site.steered_battery(1000)
+    site.plant.battery.holding[40368] = 0x8000
+    with pytest.raises(HandBackError, match="charge_rate"):
+        site.open_battery().hand_back(settings)
+    assert not site.plant.state().forced
+
+
 def test_hand_back_goes_on_after_a_refused_write(make_site):
     site = make_site(battery="sungrow-sh")
     battery, settings = site.steered_battery(1000)
