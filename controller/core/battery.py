@@ -34,6 +34,7 @@ class BatterySpec:
 class Batteries:
     """The batteries of a batch of homes."""
 
+    specs: tuple[BatterySpec, ...]
     capacity_kwh: Floats
     charge_kw: Floats
     discharge_kw: Floats
@@ -47,7 +48,7 @@ class Batteries:
             (s.capacity_kwh, s.charge_kw, s.discharge_kw, s.efficiency**0.5, s.reserve_kwh, s.headroom_kwh)
             for s in specs
         ]
-        return cls(*np.array(rows, dtype=float).T.copy())
+        return cls(tuple(specs), *np.array(rows, dtype=float).T.copy())
 
     def __len__(self) -> int:
         return len(self.capacity_kwh)

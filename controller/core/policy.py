@@ -5,13 +5,17 @@ it repeats or skips when the clocks change, and skips after an outage.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from controller.core.battery import Batteries
 from controller.core.settings import Settings
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from models.forecasters import Forecaster
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Homes:
     settings: Settings
     keys: Sequence[int]
     """Each home's only source of randomness: a secret on a gateway, derived from the seed in a simulation."""
+    forecasters: Mapping[str, Callable[[], "Forecaster"]] = field(default_factory=dict)
+    """Researchers' own, for the policies that use forecasts."""
 
 
 @dataclass(frozen=True, slots=True)

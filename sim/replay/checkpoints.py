@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sim.replay.engine import Outcome, Run
+from sim.replay.plugins import is_plugin, source_of
 from sim.replay.setup import Setup
 
 SUFFIX = ".checkpoint.npz"
@@ -37,8 +38,8 @@ class Checkpoints:
 
     @cached_property
     def _setup_digest(self) -> bytes:
-        plugins = [name.rpartition(":")[0] for name in (self._setup.settings.policy, *self._setup.forecasters)]
-        sources = [Path(name).read_bytes() for name in plugins if name.endswith(".py")]
+        names = (self._setup.settings.policy, *self._setup.forecasters)
+        sources = [source_of(name).read_bytes() for name in names if is_plugin(name)]
         return hashlib.sha256(pickle.dumps((version("loadveil"), self._setup, sources))).digest()
 
     def _path(self, run: Run) -> Path:

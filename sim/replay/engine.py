@@ -15,6 +15,7 @@ from controller.core.settings import DAY_S, HOUR_S
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats
 from sim.recordings.recording import Recording
+from sim.replay.plugins import load_forecasters
 from sim.replay.policies import policy_for
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
@@ -40,7 +41,7 @@ def simulate(runs: Sequence[Run], setup: Setup, on_rows: Callable[[int], object]
     timelines = [Timeline.of(run.home, settings.interval_s) for run in runs]
     longest = max(timelines, key=lambda timeline: timeline.rows)
     batteries = Batteries.of([run.battery for run in runs])
-    homes = Homes(batteries, settings, [setup.key_for(run.home) for run in runs])
+    homes = Homes(batteries, settings, [setup.key_for(run.home) for run in runs], load_forecasters(setup.forecasters))
     policy = policy_for(homes, timelines, setup)
     controller = Controller(homes, policy)
 

@@ -50,7 +50,7 @@ def replay(
     check_policy(setup)
     runs = [Run(*pair) for pair in zip(homes, batteries or [setup.battery] * len(homes), strict=True)]
     for run in runs:
-        setup.settings_for(run.home)  # refuse an impossible interval before any work is done
+        setup.check(run.home)
     checkpoints = Checkpoints(fleet.checkpoints, setup)
     finished = [checkpoints.has(run) for run in runs]
     with _progress_bar(runs, setup, fleet) as bar, _workers(fleet) as (executor, workers):

@@ -13,7 +13,7 @@ from controller.core.policies import POLICIES
 from controller.errors import InputError
 
 if TYPE_CHECKING:
-    from controller.core.tariff import Tariff
+    from controller.core.tariff import PriceSeries, Tariff
     from sim.replay.fleet import Fleet
     from sim.replay.setup import Setup
 
@@ -119,11 +119,14 @@ def _overridden(defaults: Any, **given: object) -> Any:
 
 def _configured(path: Path) -> Setup:
     from controller.config import load_config
+    from controller.config.prices import read_prices
     from sim.replay.setup import Setup
 
-    config = load_config(path)
+    config = load_config(path, steering=False)
     settings = config.settings()
-    return Setup(settings, config.battery_spec(), interval_minutes=settings.interval_s // 60)
+    if settings.tariff and config.tariff and config.tariff.dynamic_prices:
+        settings.tariff.series = read_prices(config.tariff.dynamic_prices, config.timezone())
+    return Setup(settings, config.battery_spec(), settings.interval_s // 60, idle_w=config.battery.idle_loss_w)
 
 
 def _tariff(args: argparse.Namespace, configured: Tariff | None) -> Tariff | None:
@@ -131,8 +134,19 @@ def _tariff(args: argparse.Namespace, configured: Tariff | None) -> Tariff | Non
 
     if not (args.prices or args.tariff or configured):
         return None
-    tariff: Tariff = _overridden(configured or Tariff(), periods=args.tariff, feed_in=args.feed_in)
+    unpriced = Tariff(periods=((0, math.nan),))
+    series = _price_series(args) if args.prices else None
+    tariff: Tariff = _overridden(configured or unpriced, periods=args.tariff, feed_in=args.feed_in, series=series)
     return tariff
+
+
+def _price_series(args: argparse.Namespace) -> PriceSeries:
+    from controller.core.tariff import PriceSeries
+    from sim.recordings.options import options_from
+    from sim.recordings.prices import read_prices
+
+    prices = read_prices(args.prices, options_from(args))
+    return PriceSeries(prices.times_s.astype(float), prices.prices)
 
 
 def _periods(text: str) -> tuple[tuple[int, float], ...]:

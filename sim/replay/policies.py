@@ -1,20 +1,45 @@
-"""Every policy that a replay can run."""
+"""Every policy that a replay can run: the gateway's, the oracle, and researchers' own."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
-from controller.core.policies import build_policy
+from controller.core.policies import POLICIES, build_policy
+from controller.core.policies.one_home import EachHome
 from controller.core.policy import Homes, Policy, Reflex
+from controller.errors import InputError
+from sim.replay.plugins import is_plugin, load_forecasters, load_policy
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
 
+HOME_BY_HOME = ("paper", "aggregate", "single", "mdp", "oracle")
+
 
 def check_policy(setup: Setup) -> None:
-    pass
+    """Refuse, before any work is done, a policy that cannot be built."""
+    name, settings = setup.settings.policy, setup.settings
+    known = [*POLICIES, "oracle", *(f"single:{own}" for own in load_forecasters(setup.forecasters))]
+    if is_plugin(name):
+        load_policy(name)
+    elif name not in known:
+        nearest = get_close_matches(name, known, n=1)
+        hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(known)}, or give my.py:Class"
+        raise InputError(f"there is no policy {name!r}; {hint}")
+    if settings.tariff is None and (name == "price-led" or settings.cost_weight > 0):
+        wanted_by = "--policy price-led" if name == "price-led" else "--cost-weight"
+        raise InputError(f"{wanted_by} needs prices: give --prices, --tariff, or a --config with a tariff")
 
 
 def decides_in_batches(setup: Setup) -> bool:
-    return True
+    name = setup.settings.policy
+    return not (is_plugin(name) or setup.forecasters or name.partition(":")[0] in HOME_BY_HOME)
 
 
 def policy_for(homes: Homes, timelines: Sequence[Timeline], setup: Setup) -> Policy | Reflex:
+    name = setup.settings.policy
+    if is_plugin(name):
+        return EachHome(homes, load_policy(name))
+    if name == "oracle":
+        from sim.replay.oracle import Oracle
+
+        return Oracle(homes, timelines)
     return build_policy(homes)

@@ -3,9 +3,12 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from controller.core.battery import BatterySpec
 from controller.core.settings import DAY_S, Settings
 from controller.errors import InputError
+from sim.recordings.dataset import utc_text
 from sim.recordings.recording import Recording
 
 FINEST_OWN_INTERVAL_S = 300
@@ -33,6 +36,16 @@ class Setup:
     def key_for(self, home: Recording) -> int:
         """What stands in for a gateway's secret. It depends on no other home."""
         return int.from_bytes(hashlib.sha256(f"{self.seed}/{home.meter_id}".encode()).digest())
+
+    def check(self, home: Recording) -> None:
+        """Refuse a home that cannot be replayed with this setup."""
+        tariff = self.settings_for(home).tariff
+        ends_s = np.array([home.start_s, home.end_s - 1.0])
+        if tariff and np.isnan(tariff.import_price(ends_s, ends_s)).any():
+            raise InputError(
+                f"the prices do not cover home {home.meter_id}, which runs from {utc_text(home.start_s)} to "
+                f"{utc_text(home.end_s)}; choose days with --from and --to, or give --tariff for the rest"
+            )
 
     def settings_for(self, home: Recording) -> Settings:
         """The controller's settings, with the meter interval that applies to `home`."""

@@ -8,9 +8,30 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from controller.core.policy import Homes, Policy, Reflex
 
+FORECASTER_NAMES = (
+    "ses",
+    "des",
+    "dses",
+    "psf",
+    "psf-temporal",
+    "ann",
+    "floating-average",
+    "previous-day",
+    "previous-week",
+)
 POLICIES = {
-    "smooth": "rules:BestEffort",
+    "smooth": "smooth:Smooth",
+    "paper": "paper:paper",
+    "aggregate": "paper:aggregate",
+    **{f"single:{name}": "paper:single" for name in FORECASTER_NAMES},
+    "mdp": "mdp:Mdp",
     "best-effort": "rules:BestEffort",
+    "nill": "nill:Nill",
+    "stepping": "stepping:LazyByCharge",
+    "stepping:ls1": "stepping:LazyByCharge",
+    "stepping:ls2": "stepping:LazyByCoin",
+    "stepping:lc": "stepping:LazyCharging",
+    "stepping:rc": "stepping:RandomCharging",
     "self-consumption": "rules:SelfConsumption",
     "none": "rules:Idle",
 }
@@ -18,5 +39,7 @@ POLICIES = {
 
 def build_policy(homes: Homes) -> Policy | Reflex:
     """The policy that `homes.settings` names."""
-    policy: Policy | Reflex = resolve_name(f"{__name__}.{POLICIES[homes.settings.policy]}")(homes)
+    name = homes.settings.policy
+    builder = "paper:single" if name.startswith("single:") else POLICIES[name]
+    policy: Policy | Reflex = resolve_name(f"{__name__}.{builder}")(homes)
     return policy

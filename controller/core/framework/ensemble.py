@@ -1,0 +1,105 @@
+"""The framework on one stream: forecast, weigh, decide, and keep learning.
+
+A cold start uses every forecaster as it comes, with equal weights. Each refit (step I) is followed by a trial
+(step II), in which each forecaster decides alone on records that it was not fitted to. The trial's end gives the
+weights (Algorithm 1) for the joint decisions (step III) that go on throughout.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from controller.core.framework.panel import Panel
+from controller.core.framework.problem import Past, Problem, Solver, solver_for
+from controller.core.framework.requirements import Requirement
+from controller.core.framework.weighting import boosted_weights
+from models.arrays import Floats
+from models.forecasters import FORECASTERS, Forecasters
+
+HORIZON_DAYS = 0.5
+LONGEST_TRIAL_DAYS = 14
+
+
+class Ensemble:
+    """With `aggregate`, it decides on the weighted mean of the forecasts instead, as the paper's baseline does."""
+
+    def __init__(
+        self,
+        requirements: Sequence[Requirement],
+        per_day: int,
+        forecasters: Forecasters = FORECASTERS,
+        horizon: int | None = None,
+        aggregate: bool = False,
+    ) -> None:
+        self.problem = Problem(requirements)
+        self.panel = Panel(forecasters, per_day, horizon or math.ceil(HORIZON_DAYS * per_day))
+        self._per_day = per_day
+        self._aggregate = aggregate
+        self._alone = solver_for(self.problem, np.ones(1), self.panel.horizon + 1)
+        self._trial: Trial | None = None
+        self._use(np.full(len(forecasters), 1 / len(forecasters)))
+
+    def decide(self, slot: int, x: float, past: Past) -> float:
+        """The action for the present record `x`, or NaN if none is feasible. It may be asked again as `x` changes."""
+        records = self.panel.records(slot, x)
+        if self._aggregate:
+            return self._alone.solve(past, self.weights[None] @ records)
+        return self._joint.solve(past, records[self.weights > 0])
+
+    def observe(self, slot: int, x: float, past: Past) -> None:
+        """Learn from a finished record, or a gap if `x` is NaN. `past` is what came before it."""
+        if self._trial and not math.isnan(x):
+            self._trial.add(self.panel.records(slot, x), past)
+            if self._trial.is_over:
+                self._use(self._trial.weights())
+                self._trial = None
+        if self.panel.observe(slot, x) and len(self.weights) > 1 and not self._trial:
+            days = min(self.panel.schedule.days, LONGEST_TRIAL_DAYS)
+            self._trial = Trial(self.problem, self._alone, days * self._per_day, self.panel.horizon)
+
+    def _use(self, weights: Floats) -> None:
+        self.weights = weights
+        self._joint = solver_for(self.problem, weights[weights > 0], self.panel.horizon + 1)
+
+
+class Trial:
+    """Each forecaster deciding alone, all from the same start. An oracle follows one horizon behind."""
+
+    def __init__(self, problem: Problem, solver: Solver, steps: int, horizon: int) -> None:
+        self._problem, self._solver = problem, solver
+        self._steps, self._horizon = steps, horizon
+        self._records: list[float] = []
+        self._contestants: list[_Contestant] = []
+
+    def add(self, records: Floats, past: Past) -> None:
+        """`records` is the present record and its forecasts, as (forecasters, steps)."""
+        if not self._contestants:
+            self._contestants = [_Contestant(self._problem, self._solver, past) for _ in range(len(records) + 1)]
+        *forecasters, oracle = self._contestants
+        self._records.append(records[0, 0])
+        for contestant, forecast in zip(forecasters, records, strict=True):
+            contestant.step(forecast)
+        if len(self._records) > self._horizon:
+            oracle.step(np.array(self._records[-self._horizon - 1 :]))
+
+    @property
+    def is_over(self) -> bool:
+        return len(self._records) >= max(self._steps, self._horizon + 1)
+
+    def weights(self) -> Floats:
+        *forecasters, oracle = self._contestants
+        costs = np.array([contestant.costs[: len(oracle.costs)] for contestant in forecasters])
+        return boosted_weights(costs, np.array(oracle.costs))
+
+
+class _Contestant:
+    def __init__(self, problem: Problem, solver: Solver, past: Past) -> None:
+        self._problem, self._solver, self._past = problem, solver, past
+        self.costs: list[float] = []
+
+    def step(self, records: Floats) -> None:
+        action = self._solver.solve(self._past, records[None])
+        action = 0.0 if math.isnan(action) else action
+        self.costs.append(self._problem.costs(self._past.continued(records[:1], np.array([action])))[0])
+        self._past = self._past.then(records[0], action)

@@ -1,0 +1,82 @@
+"""Lets a policy be written for one home, in plain numbers, and still serve a batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from controller.core.battery import BatterySpec
+from controller.core.policy import Homes, Interval, Policy, Situation
+from controller.core.settings import Settings
+from models.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Home:
+    battery: BatterySpec
+    settings: Settings
+    rng: np.random.Generator
+
+
+class Now(NamedTuple):
+    """One row of a `Situation`."""
+
+    start_s: float
+    slot: int
+    load_kwh: float
+    last_grid_kwh: float
+    stored_kwh: float
+    lowest_kwh: float
+    highest_kwh: float
+
+
+class Ended(NamedTuple):
+    """One row of an `Interval`."""
+
+    start_s: float
+    slot: int
+    load_kwh: float
+    grid_kwh: float
+    stored_kwh: float
+
+
+class HomePolicy(ABC):
+    """`Policy` for one home."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+
+    @abstractmethod
+    def decide(self, now: Now) -> float: ...
+
+    def observe(self, past: Ended) -> None:  # noqa: B027 - a policy need not learn
+        pass
+
+    def weights(self) -> dict[str, float]:
+        return {}
+
+
+class EachHome(Policy):
+    def __init__(self, homes: Homes, make: Callable[[Home], HomePolicy]) -> None:
+        self._policies = [
+            make(Home(battery, homes.settings, np.random.default_rng(key)))
+            for battery, key in zip(homes.batteries.specs, homes.keys, strict=True)
+        ]
+
+    def decide(self, now: Situation) -> Floats:
+        rows = zip(self._policies, _rows(now), strict=True)
+        return np.array([policy.decide(Now(*row)) for policy, row in rows], dtype=float)
+
+    def observe(self, past: Interval) -> None:
+        for policy, row in zip(self._policies, _rows(past), strict=True):
+            policy.observe(Ended(*row))
+
+    def weights(self) -> dict[str, Floats]:
+        each = [policy.weights() for policy in self._policies]
+        return {name: np.array([weights[name] for weights in each]) for name in each[0]}
+
+
+def _rows(batch: Situation | Interval) -> Iterator[tuple]:  # type: ignore[type-arg]
+    return zip(*(getattr(batch, field.name).tolist() for field in fields(batch)), strict=True)

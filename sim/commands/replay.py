@@ -1,0 +1,22 @@
+"""`sim replay`"""
+
+import argparse
+from pathlib import Path
+
+from sim.recordings.options import add_recording_arguments
+from sim.replay.options import add_setup_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recording_arguments(parser)
+    add_setup_arguments(parser)
+    add = parser.add_argument_group("results").add_argument
+    add("--out", type=Path, metavar="TRACE.csv", help="write each home's readings and battery, interval by interval")
+    add("--json", action="store_true", help="print the scores and settings as JSON")
+    add("--resume", type=Path, metavar="FOLDER", help="keep finished homes here (with --out: TRACE.csv.resume)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from sim.replay.session import run_replay
+
+    run_replay(args)

@@ -1,0 +1,87 @@
+"""One `sim replay` from its arguments to its outputs. Traces stream through; only scores are kept."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from controller.errors import InputError, RunError
+from sim.output import check_output, replacing
+from sim.recordings.dataset import Dataset
+from sim.recordings.options import dataset_from
+from sim.recordings.recording import Recording
+from sim.replay.checkpoints import discard_checkpoints
+from sim.replay.fleet import Fleet, replay
+from sim.replay.options import fleet_from, setups_from
+from sim.replay.scores import NothingToScoreError, Score, score
+from sim.replay.setup import Setup
+from sim.replay.summary import PolicyResult, Summary
+from sim.replay.trace import Trace
+from sim.replay.trace_file import TraceWriter
+
+BILL_REFERENCES = ("none", "self-consumption", "price-led")
+
+
+def run_replay(args: argparse.Namespace) -> None:
+    setups = setups_from(args)
+    for output in filter(None, [args.out]):
+        check_output(output, [*args.files, *filter(None, [args.config, args.prices, args.meters_from])])
+    dataset = dataset_from(args)
+    _check_warmup(dataset, args.warmup_days)
+    checkpoints = args.resume or (args.out and args.out.with_name(args.out.name + ".resume"))
+    fleet = replace(fleet_from(args), checkpoints=checkpoints)
+
+    with ExitStack() as stack:
+        listeners: list[Callable[[Trace, Score | None], None]] = []
+        if args.out:
+            writer = TraceWriter(stack.enter_context(replacing(args.out)), with_policy=len(setups) > 1)
+            listeners.append(lambda trace, _: writer.add(trace))
+        results = [_run_policy(dataset, setup, fleet, listeners) for setup in setups]
+    references = [_run_policy(dataset, setup, fleet, []) for setup in _references(setups)]
+    if checkpoints:
+        discard_checkpoints(checkpoints)
+
+    summary = Summary(dataset, results, references)
+    print(json.dumps(summary.as_json(), indent=2) if args.json else summary.as_text())
+
+
+def _run_policy(
+    dataset: Dataset, setup: Setup, fleet: Fleet, listeners: Sequence[Callable[[Trace, Score | None], None]]
+) -> PolicyResult:
+    result, crashed = PolicyResult(setup), []
+
+    def on_failure(home: Recording, cause: str) -> None:
+        result.failures[home.meter_id] = cause
+        crashed.append(home)
+
+    for trace in replay(dataset.homes, setup, replace(fleet, on_failure=on_failure)):
+        try:
+            result.scores.append(scored := score(trace, setup))
+        except NothingToScoreError as error:
+            result.failures[trace.meter_id], scored = str(error), None
+        for listener in listeners:
+            listener(trace, scored)
+
+    complaints = [
+        f"home {meter_id} has no score under {result.name}: {why}" for meter_id, why in result.failures.items()
+    ]
+    if not result.scores:
+        raise (RunError if crashed else InputError)(complaints[0])
+    for complaint in complaints:
+        print(f"sim: {complaint}", file=sys.stderr)
+    return result
+
+
+def _references(setups: Sequence[Setup]) -> list[Setup]:
+    """With a tariff, what the battery would do without Loadveil."""
+    asked = {setup.settings.policy for setup in setups}
+    names = BILL_REFERENCES if setups[0].settings.tariff else ()
+    return [setups[0].with_policy(name) for name in names if name not in asked]
+
+
+def _check_warmup(dataset: Dataset, warmup_days: float) -> None:
+    longest_days = max(home.end_s - home.start_s for home in dataset.homes) / 86_400
+    if warmup_days >= longest_days:
+        raise InputError(f"--warmup-days {warmup_days:g} leaves nothing to score in {longest_days:.3g} days of data")

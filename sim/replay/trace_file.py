@@ -1,0 +1,43 @@
+"""Writes traces as CSV: one row for each home and meter interval."""
+
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from sim.recordings.spreadsheet import as_text
+from sim.replay.trace import Trace
+
+DECIMALS = 6
+
+
+class TraceWriter:
+    def __init__(self, file: IO[bytes], with_policy: bool) -> None:
+        self._file = file
+        self._with_policy = with_policy
+        self._has_header = False
+
+    def add(self, trace: Trace) -> None:
+        table = _table(trace) if self._with_policy else _table(trace).drop("policy")
+        text = table.write_csv(
+            include_header=not self._has_header, float_precision=DECIMALS, datetime_format="%Y-%m-%dT%H:%M:%SZ"
+        )
+        self._file.write(text.encode())
+        self._has_header = True
+
+
+def _table(trace: Trace) -> pl.DataFrame:
+    """Rounded so that in every row as written, load and battery add up to grid."""
+    load_kwh, battery_kwh = trace.load_kwh.round(DECIMALS), trace.battery_kwh.round(DECIMALS)
+    energies = {
+        "load_kwh": load_kwh,
+        "battery_kwh": battery_kwh,
+        "grid_kwh": load_kwh + battery_kwh,
+        "stored_kwh": trace.stored_kwh,
+    }
+    return pl.select(
+        meter_id=pl.lit(as_text(trace.meter_id)),
+        time=pl.Series((trace.time_s * 1000).astype(np.int64).astype("datetime64[ms]")),
+        **{name: pl.Series(kwh.round(DECIMALS) + 0.0, nan_to_null=True) for name, kwh in energies.items()},  # no -0
+        policy=pl.lit(as_text(trace.policy)),
+    )
