@@ -1,0 +1,1 @@
+"""Two ways to share data without handing over the real records: noise on a series, and synthetic tables."""
