@@ -1,0 +1,1 @@
+"""Pozi et al., "Shifting Dataset To Preserve Data Privacy"."""

@@ -1,0 +1,129 @@
+"""Classifiers on real and synthetic records, by ten-fold cross-validation.
+
+The paper's method runs as printed: text as numeric codes, the shift by class, independent columns and no rounding.
+`default` is what `sim synth` does without options.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from models.arrays import Floats, Ints
+from sim.release.closeness import SAMPLE_ROWS, Closeness, measure_closeness, nearest_distances
+from sim.release.density import column_bandwidths, draw_independent, draw_joint
+from sim.release.synthesis import Records, class_shift, synthesise
+from sim.studies.frame import progress
+from sim.studies.pozi.tables import FOLDS, StudyTable
+
+Fold = tuple[Records, Records]
+"""What to train on, and what to classify."""
+
+
+class _NaiveBayes(GaussianNB):  # type: ignore[misc]
+    """With WEKA's floor under each spread: a sixth of the mean gap between the column's values.
+
+    Without it, a yes/no column that is constant in one class outvotes all the others.
+    """
+
+    def fit(self, features: Floats, classes: Ints) -> Self:
+        super().fit(features, classes)
+        gaps = np.array([np.ptp(column) / max(len(np.unique(column)) - 1, 1) for column in features.T])
+        np.maximum(self.var_, (gaps / 6) ** 2, out=self.var_)
+        return self
+
+
+CLASSIFIERS: dict[str, Callable[[], Any]] = {
+    "NB": _NaiveBayes,
+    # WEKA's SVM scales features to 0-1, and calls the kernel parameter gamma.
+    "SVM": lambda: make_pipeline(MinMaxScaler(), SVC(C=64, gamma=0.01)),
+    # CART with a smallest leaf stands in for C4.5 and its pruning.
+    "DT": lambda: DecisionTreeClassifier(criterion="entropy", min_samples_leaf=5, random_state=0),
+}
+MOST_SVM_ROWS = 4000
+"""Its training time grows with the square of the rows or worse."""
+
+ORIGINAL = "original"
+PAPER_SYNTHETIC, PAPER_ON_REAL = "synthetic", "synthetic to real (Algorithm 3)"
+DEFAULT_SYNTHETIC, DEFAULT_ON_REAL = "default synthetic", "default synthetic to real"
+
+
+@dataclass(frozen=True)
+class Findings:
+    table: StudyTable
+    accuracy: dict[str, Floats]
+    """Per cent correct by each of `CLASSIFIERS`, for each way of training and testing."""
+    closeness: Closeness
+    membership_auc: float
+    """How well nearness to the default's rows tells its source records from held-out ones: 0.5 is not at all."""
+
+
+def measure(table: StudyTable, seed: int) -> Findings:
+    real, rng = table.records, np.random.default_rng(seed)
+    default = synthesise(real, draw_joint, rng)
+    real_folds = list(_folds(real, seed))
+    default_folds = [(synthesise(train, draw_joint, rng), test) for train, test in real_folds]
+    protocols = {
+        ORIGINAL: real_folds,
+        PAPER_SYNTHETIC: list(_folds(paper_synthesis(real, rng), seed)),
+        PAPER_ON_REAL: [(paper_synthesis(train, rng), algorithm_3(test, train, rng)) for train, test in real_folds],
+        DEFAULT_SYNTHETIC: list(_folds(default, seed)),
+        DEFAULT_ON_REAL: default_folds,
+    }
+    accuracy = {name: np.zeros(len(CLASSIFIERS)) for name in protocols}
+    with progress(len(protocols) * FOLDS, table.name) as bar:
+        for name, folds in protocols.items():
+            for train, test in folds:
+                accuracy[name] += 100 * _correct(train, test) / len(real.classes)
+                bar.update()
+    aucs = [_membership_auc(*fold, copy) for fold, (copy, _) in zip(real_folds, default_folds, strict=True)]
+    return Findings(table, accuracy, measure_closeness(real, default, rng), float(np.mean(aucs)))
+
+
+def paper_synthesis(real: Records, rng: np.random.Generator) -> Records:
+    """Algorithms 1 and 2, and the resampling."""
+    features = real.features * class_shift(real.classes)[:, np.newaxis]
+    for label in np.unique(real.classes):
+        members = real.classes == label
+        features[members] = draw_independent(features[members], np.zeros_like(real.is_text), members.sum(), rng)
+    return replace(real, features=features)
+
+
+def algorithm_3(unseen: Records, train: Records, rng: np.random.Generator) -> Records:
+    """Shift each record, and draw a point from the kernel around it.
+
+    Its class is what is being asked, so every record gets the first class's shift and the bandwidths of all classes.
+    """
+    noise = rng.standard_normal(unseen.features.shape) * column_bandwidths(train.features)
+    return replace(unseen, features=(unseen.features + noise) * class_shift(np.zeros(1, dtype=np.int64)))
+
+
+def _folds(records: Records, seed: int) -> Iterator[Fold]:
+    """With the rows in random order, so that the first ones are a fair sample."""
+    shuffled = records.take(np.random.default_rng(seed).permutation(len(records.classes)))
+    with warnings.catch_warnings(action="ignore"):  # A class with fewer records than folds is missing from some.
+        splits = list(StratifiedKFold(FOLDS).split(shuffled.features, shuffled.classes))
+    return ((shuffled.take(train), shuffled.take(test)) for train, test in splits)
+
+
+def _correct(train: Records, test: Records) -> Floats:
+    counts = []
+    for name, build in CLASSIFIERS.items():
+        rows = slice(MOST_SVM_ROWS if name == "SVM" else None)
+        classifier = build().fit(train.features[rows], train.classes[rows])
+        counts.append(np.sum(classifier.predict(test.features) == test.classes))
+    return np.array(counts, dtype=np.float64)
+
+
+def _membership_auc(members: Records, outsiders: Records, synthetic: Records) -> float:
+    inside, outside = (nearest_distances(synthetic, each.features[:SAMPLE_ROWS]) for each in (members, outsiders))
+    return float(roc_auc_score([0] * len(inside) + [1] * len(outside), np.concatenate([inside, outside])))
