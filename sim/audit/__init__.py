@@ -1,0 +1,1 @@
+"""Attacks on meter readings, before and after a policy."""

@@ -1,0 +1,153 @@
+"""One `sim audit` from its arguments to its outputs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from controller.errors import InputError
+from sim.audit.auditor import Auditor, attacks, spread_evenly
+from sim.audit.findings import Audit
+from sim.audit.readings import Readings
+from sim.audit.text import as_text
+from sim.audit.weeks import LARGEST_POOL
+from sim.output import check_output
+from sim.recordings.dataset import Dataset
+from sim.recordings.options import dataset_from
+from sim.recordings.recording import Recording
+from sim.replay.fleet import Fleet, replay
+from sim.replay.options import fleet_from, setups_from
+from sim.replay.scores import YEAR_DAYS, NothingToScoreError, Score, score
+from sim.replay.setup import Setup
+from sim.replay.trace import Trace
+from sim.report.replay import ReplayReport
+from sim.synthetic import with_solar
+
+JSON_VERSION = 1
+MOST_TRAINING_HOMES = 300
+GRID_COLUMN = "grid_kwh"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a policy achieves and costs in the median home."""
+
+    roughness_ratio: float
+    cycles_a_year: float
+    losses_kwh_a_year: float
+
+    @classmethod
+    def of(cls, scores: Sequence[Score]) -> "Cost":
+        rows = [(s.roughness_ratio, s.cycles * YEAR_DAYS / s.days, s.losses_kwh * YEAR_DAYS / s.days) for s in scores]
+        return cls(*np.median(rows, axis=0).tolist())
+
+
+def run_audit(args: argparse.Namespace) -> None:
+    setups = setups_from(args)
+    if args.report:
+        check_output(args.report, [*args.files, *filter(None, [args.config, args.prices, args.meters_from])])
+    dataset = prepared(dataset_from(args), args)
+    recorded = _recorded_policies(dataset.homes[0])
+    if recorded and not args.policy:
+        setups = []
+    auditor, report = Auditor(attacks(args.lag_s, args.pool)), ReplayReport(dataset, setups, args.aggregate_only)
+
+    results: list[tuple[Audit, Cost | None]] = [
+        (auditor.audit(policy, _recorded(dataset.homes, column, args.warmup_days)), None)
+        for policy, column in recorded.items()
+    ]
+    for setup in setups:
+        homes, scores = [], []
+        for readings, trace, scored in replayed(dataset.homes, setup, fleet_from(args)):
+            homes.append(readings)
+            scores.append(scored)
+            if args.report:
+                report.add(trace, scored)
+        results.append((auditor.audit(setup.settings.policy, homes), Cost.of(scores)))
+
+    if args.report:
+        report.write(args.report, [audit for audit, _ in results])
+    print((_as_json if args.json else _as_text)(dataset, setups, results))
+
+
+def prepared(dataset: Dataset, args: argparse.Namespace) -> Dataset:
+    """No more homes than the attacks can use, with solar if it was asked for."""
+    homes, notes = spread_evenly(dataset.homes, (args.pool or LARGEST_POOL) + MOST_TRAINING_HOMES), list(dataset.notes)
+    if len(homes) < len(dataset.homes):
+        notes.append(f"These are {len(homes)} of the {len(dataset.homes):,} homes read, spread evenly.")
+    if args.solar_kwp:
+        if _recorded_policies(homes[0]):
+            raise InputError("--solar-kwp cannot change a trace made earlier: give the recordings themselves")
+        homes = [with_solar(home, args.solar_kwp, args.seed) for home in homes]
+        notes.append(f"Synthetic solar of {args.solar_kwp:g} kWp was added to every home.")
+    return replace(dataset, homes=homes, notes=tuple(notes))
+
+
+def replayed(homes: Sequence[Recording], setup: Setup, fleet: Fleet) -> Iterator[tuple[Readings, Trace, Score]]:
+    """Every home that has readings after the warm-up."""
+    left_out = 0
+    for home, trace in zip(homes, replay(homes, setup, fleet), strict=True):
+        try:
+            scored = score(trace, setup)
+        except NothingToScoreError:
+            left_out += 1
+        else:
+            yield Readings.of(trace, home, setup.warmup_days), trace, scored
+    _check_some_left(left_out, len(homes), setup.warmup_days)
+
+
+def _recorded_policies(home: Recording) -> dict[str, str]:
+    """The policies of a trace that `sim replay --out` wrote, and the channel with each one's readings."""
+    columns = [name for name in home.channels_kwh if name.rpartition("/")[2] == GRID_COLUMN]
+    return {column.rpartition("/")[0] or "the trace": column for column in columns}
+
+
+def _recorded(homes: Sequence[Recording], column: str, warmup_days: float) -> list[Readings]:
+    if not all(column in home.channels_kwh for home in homes):
+        raise InputError(f"only some of the homes have {column}: audit each trace, and other recordings, on their own")
+    for home in homes:
+        Setup(interval_minutes=home.step_s // 60).settings_for(home)
+    readings = [Readings.recorded(home, home.channels_kwh[column], warmup_days) for home in homes]
+    kept = [home for home in readings if home.days]
+    _check_some_left(len(homes) - len(kept), len(homes), warmup_days)
+    return kept
+
+
+def _check_some_left(left_out: int, homes: int, warmup_days: float) -> None:
+    if left_out == homes:
+        raise InputError(f"no home has two readings in a row after --warmup-days {warmup_days:g}")
+    if left_out:
+        print(f"sim: left out {left_out} of {homes} homes, which have no readings after the warm-up", file=sys.stderr)
+
+
+def _as_json(dataset: Dataset, setups: Sequence[Setup], results: Sequence[tuple[Audit, Cost | None]]) -> str:
+    summary = {
+        "version": JSON_VERSION,
+        "input": dataset.summary(),
+        "battery": asdict(setups[0].battery) if setups else None,
+        "audits": [{**audit.summary(), "cost": cost and asdict(cost)} for audit, cost in results],
+    }
+    return json.dumps(summary, indent=2)
+
+
+def _as_text(dataset: Dataset, setups: Sequence[Setup], results: Sequence[tuple[Audit, Cost | None]]) -> str:
+    parts = [dataset.describe(), battery_text(setups[0]) if setups else "A trace made earlier, audited as it stands."]
+    for audit, cost in results:
+        parts += ["", as_text(audit)]
+        if cost:
+            parts.append(
+                f"Roughness {cost.roughness_ratio:.3g} of no battery, for {cost.cycles_a_year:.0f} cycles and "
+                f"{cost.losses_kwh_a_year:.0f} kWh of losses a year{'' if audit.homes == 1 else ' (medians)'}."
+            )
+    return "\n".join(parts)
+
+
+def battery_text(setup: Setup) -> str:
+    battery = setup.battery
+    return (
+        f"Battery {battery.capacity_kwh:g} kWh / {battery.discharge_kw:g} kW, {battery.efficiency:.0%} round trip; "
+        f"{setup.warmup_days:g} warm-up days; readings in whole Wh."
+    )
