@@ -6,11 +6,14 @@ another period.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from models.arrays import Floats, Ints
+from controller.core.policy import Homes
+from models.arrays import Floats
+
+CHANCES_AT_ONCE = 512
 
 
 def uniforms(key: int, purpose: str, period: int, count: int) -> Floats:
@@ -21,19 +24,25 @@ def uniforms(key: int, purpose: str, period: int, count: int) -> Floats:
 
 
 class Schedule:
-    """A secret value for each home and step of time, which `draw(key, period)` makes `length` steps at once."""
+    """A secret value for each home and meter interval. `draw(key, period)` makes `length` of them at once."""
 
-    def __init__(self, keys: Sequence[int], length: int, draw: Callable[[int, int], Floats]) -> None:
-        self._keys = keys
+    def __init__(self, homes: Homes, length: int, draw: Callable[[int, int], Floats]) -> None:
+        self._keys = homes.keys
+        self._interval_s = homes.settings.interval_s
         self._length = length
         self._draw = draw
-        self._homes = np.arange(len(keys))
-        self._periods = np.full(len(keys), np.nan)
-        self._values = np.empty((len(keys), length))
+        self._rows = np.arange(len(homes.keys))
+        self._periods = np.full(len(homes.keys), np.nan)
+        self._values = np.empty((len(homes.keys), length))
 
-    def at(self, step: Ints) -> Floats:
-        periods, within = np.divmod(step, self._length)
-        for home in np.flatnonzero(periods != self._periods).tolist():
-            self._values[home] = self._draw(self._keys[home], int(periods[home]))
-            self._periods[home] = periods[home]
-        return self._values[self._homes, within]
+    def at(self, start_s: Floats) -> Floats:
+        periods, within = np.divmod(start_s.astype(np.int64) // self._interval_s, self._length)
+        for row in np.flatnonzero(periods != self._periods).tolist():
+            self._values[row] = self._draw(self._keys[row], int(periods[row]))
+            self._periods[row] = periods[row]
+        return self._values[self._rows, within]
+
+
+def chances(homes: Homes, purpose: str) -> Schedule:
+    """An independent number from 0 to 1 for each interval."""
+    return Schedule(homes, CHANCES_AT_ONCE, lambda key, period: uniforms(key, purpose, period, CHANCES_AT_ONCE))

@@ -7,25 +7,21 @@ from abc import abstractmethod
 
 import numpy as np
 
-from controller.core.policies.decoy_dice import Schedule, uniforms
+from controller.core.policies.decoy_dice import chances
 from controller.core.policy import Homes, Interval, Policy, Situation
 from models.arrays import Bools, Floats, clamp
 
 ROUNDING_KWH = 1e-9
-DRAWS_AT_ONCE = 512
 
 
 class Stepping(Policy):
     def __init__(self, homes: Homes) -> None:
         batteries = homes.batteries
-        self._interval_s = homes.settings.interval_s
         self._reserve_kwh = batteries.reserve_kwh
         self._usable_kwh = batteries.capacity_kwh - batteries.reserve_kwh
         rating_kwh = np.minimum(batteries.charge_kw, batteries.discharge_kw) * homes.settings.interval_h
         self._step_kwh = np.minimum(rating_kwh, batteries.yield_kwh(self._usable_kwh))  # so one level always fits
-        self._chances = Schedule(
-            homes.keys, DRAWS_AT_ONCE, lambda key, period: uniforms(key, "stepping", period, DRAWS_AT_ONCE)
-        )
+        self._chances = chances(homes, "stepping")
 
     def decide(self, now: Situation) -> Floats:
         steps = now.load_kwh / self._step_kwh
@@ -40,10 +36,6 @@ class Stepping(Policy):
 
     def _fullness(self, now: Situation) -> Floats:
         return (now.stored_kwh - self._reserve_kwh) / self._usable_kwh
-
-    def _chance(self, now: Situation) -> Floats:
-        """A secret number from 0 to 1 that holds for the whole interval."""
-        return self._chances.at((now.start_s // self._interval_s).astype(np.int64))
 
     def _holding_level_or(self, charges: Bools, now: Situation) -> Bools:
         """The side of the last reading's level while that is within a step of the load, and otherwise `charges`."""
@@ -62,7 +54,7 @@ class LazyByCoin(Stepping):
     """LS2: hold the level; when it must change, toss a coin."""
 
     def _prefers_charging(self, now: Situation) -> Bools:
-        return self._holding_level_or(self._chance(now) < 0.5, now)
+        return self._holding_level_or(self._chances.at(now.start_s) < 0.5, now)
 
 
 class LazyCharging(Stepping):
@@ -84,4 +76,4 @@ class RandomCharging(Stepping):
     """RC: the fuller the battery, the likelier it discharges."""
 
     def _prefers_charging(self, now: Situation) -> Bools:
-        return self._chance(now) >= self._fullness(now)
+        return self._chances.at(now.start_s) >= self._fullness(now)
