@@ -16,7 +16,6 @@ EXTRA_WITH_MODULE = {
     "matplotlib": "lab",
     "optax": "train",
     "sklearn": "lab",
-    "statsmodels": "lab",
 }
 
 

@@ -24,11 +24,14 @@ class Ledger:
     def __init__(self, rows: int, interval_s: int) -> None:
         self._interval_s = interval_s
         self._previous: Snapshot | None = None
-        self._totals = np.zeros((3, rows))
-        self.measured_h, self.load_kwh, self.battery_kwh = self._totals
+        self._totals = np.zeros((4, rows))
+        self.measured_h, self.load_kwh, self.battery_kwh, self._passed_kwh = self._totals
 
     def advance(self, now: Snapshot) -> Interval | None:
-        """Account for the time up to `now`. Return the interval that ended in it, if one did."""
+        """Account for the time up to `now`. Return the interval that ended in it, if one did.
+
+        `now.big_load_kw` is given, and `now.load_kw` is the rest.
+        """
         previous, self._previous = self._previous, now
         time_s = float(now.time_s[0])
         elapsed_s = (time_s + float(now.utc_offset_s[0])) % self._interval_s
@@ -50,7 +53,8 @@ class Ledger:
     def _add(self, earlier: Snapshot, later: Snapshot, seconds: float) -> None:
         if seconds > 0:
             measured = np.isfinite(earlier.load_kw + later.battery_kw)
-            self._totals += np.where(measured, (measured, earlier.load_kw, later.battery_kw), 0.0) * (seconds / HOUR_S)
+            powers_kw = np.array([measured, earlier.load_kw, later.battery_kw, earlier.big_load_kw])
+            self._totals += np.where(measured, powers_kw, 0.0) * (seconds / HOUR_S)
 
     def _open(self, now: Snapshot, elapsed_s: float) -> None:
         self.start_s = np.rint(now.time_s - elapsed_s)
@@ -61,5 +65,5 @@ class Ledger:
     def _close(self, now: Snapshot) -> Interval:
         coverage = self.measured_h * (HOUR_S / self._interval_s)
         coverage = np.where(coverage >= LEAST_COVERAGE, coverage, np.nan)
-        load_kwh = self.load_kwh / coverage
-        return Interval(self.start_s, self.slot, load_kwh, load_kwh + self.battery_kwh / coverage, now.stored_kwh)
+        load_kwh, battery_kwh, passed_kwh = self._totals[1:] / coverage
+        return Interval(self.start_s, self.slot, load_kwh, load_kwh + battery_kwh, now.stored_kwh, passed_kwh)

@@ -8,11 +8,12 @@ import math
 
 import numpy as np
 
+from controller.core.care import Care
 from controller.core.ledger import Ledger
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.settings import HOUR_S
 from controller.core.snapshot import Snapshot
-from models.arrays import Floats, known_or
+from models.arrays import Bools, Floats, known_or
 
 REPLAN_S = 60.0
 LOAD_PERSISTENCE_H = 0.15
@@ -25,11 +26,19 @@ class Planner:
         self._batteries = homes.batteries
         self._interval_h = homes.settings.interval_h
         self._policy = policy
+        self._care = Care(homes) if homes.settings.balance_every_days or homes.settings.rest_when_away else None
         self._planned_at_h = -math.inf
         self._last_grid_kwh, self._recent_kw, self._target_kwh = np.full((3, len(homes.batteries)), np.nan)
 
+    @property
+    def balancing(self) -> Bools | bool:
+        """Where a full charge is under way."""
+        return self._care.balancing if self._care else False
+
     def observe(self, past: Interval) -> None:
         self._policy.observe(past)
+        if self._care:
+            self._care.observe(past)
         self._last_grid_kwh = known_or(past.grid_kwh, self._last_grid_kwh)
         self._planned_at_h = -math.inf
 
@@ -61,10 +70,12 @@ class Planner:
             highest_kwh=(metered_kwh + highest_kwh) * to_whole,
         )
         answer_kwh = self._policy.decide(situation)
+        if self._care:
+            answer_kwh = self._care.adjust(answer_kwh, situation)
         standing_kwh = known_or(self._target_kwh, self._last_grid_kwh)
         self._target_kwh = np.where(np.isfinite(answer_kwh) & ~blind, answer_kwh, standing_kwh)
 
-    def _rest_kwh(self, load_kw: Floats, blind: np.ndarray, remaining_h: float, hold_h: float) -> Floats:
+    def _rest_kwh(self, load_kw: Floats, blind: Bools, remaining_h: float, hold_h: float) -> Floats:
         """The load still to come in this interval."""
         if hold_h >= self._interval_h:
             return load_kw * remaining_h

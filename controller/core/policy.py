@@ -40,6 +40,8 @@ class Interval:
     grid_kwh: Floats
     stored_kwh: Floats
     """At its end."""
+    passed_kwh: Floats | float = 0.0
+    """Big loads that passed through. They are in neither `load_kwh` nor `grid_kwh`, but the meter counted them."""
 
 
 @dataclass(frozen=True, slots=True)

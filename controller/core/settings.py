@@ -7,7 +7,7 @@ from controller.core.tariff import Tariff
 
 DAY_S = 86_400
 HOUR_S = 3_600
-PASS_THROUGH_KW = 6.0
+PASS_THROUGH_KW = 9.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Settings:
     decoy_strength: float = 1.0
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: float = PASS_THROUGH_KW
-    """A load that switches on by at least this much is left to the grid."""
+    """A lasting rise in load of at least this much is left to the grid."""
     balance_every_days: float = 0.0
     """The mean time between the full charges that balance the cells; 0 for none."""
     rest_when_away: bool = False

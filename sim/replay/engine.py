@@ -4,7 +4,7 @@ Load is constant within a row, the controller sees the current row, and the batt
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,7 +40,8 @@ def simulate(runs: Sequence[Run], setup: Setup, on_rows: Callable[[int], object]
     step_h, rows_per_day = step_s / HOUR_S, DAY_S // step_s
     timelines = [Timeline.of(run.home, settings.interval_s) for run in runs]
     longest = max(timelines, key=lambda timeline: timeline.rows)
-    batteries = Batteries.of([run.battery for run in runs])
+    switched_off = {"charge_kw": 0.0, "discharge_kw": 0.0} if settings.policy == "none" else {}
+    batteries = Batteries.of([replace(run.battery, **switched_off) for run in runs])
     homes = Homes(batteries, settings, [setup.key_for(run.home) for run in runs], load_forecasters(setup.forecasters))
     policy = policy_for(homes, timelines, setup)
     controller = Controller(homes, policy)

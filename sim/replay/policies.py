@@ -11,7 +11,7 @@ from sim.replay.plugins import is_plugin, load_forecasters, load_policy
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
 
-HOME_BY_HOME = ("paper", "aggregate", "single", "mdp", "oracle")
+HOME_BY_HOME = ("paper", "aggregate", "single", "oracle")
 
 
 def check_policy(setup: Setup) -> None:

@@ -32,6 +32,7 @@ POLICIES = {
     "stepping:ls2": "stepping:LazyByCoin",
     "stepping:lc": "stepping:LazyCharging",
     "stepping:rc": "stepping:RandomCharging",
+    "price-led": "price_led:PriceLed",
     "self-consumption": "rules:SelfConsumption",
     "none": "rules:Idle",
 }

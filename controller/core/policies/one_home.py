@@ -1,9 +1,9 @@
 """Lets a policy be written for one home, in plain numbers, and still serve a batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,11 +66,11 @@ class EachHome(Policy):
         ]
 
     def decide(self, now: Situation) -> Floats:
-        rows = zip(self._policies, _rows(now), strict=True)
+        rows = zip(self._policies, _rows(now, Now._fields), strict=True)
         return np.array([policy.decide(Now(*row)) for policy, row in rows], dtype=float)
 
     def observe(self, past: Interval) -> None:
-        for policy, row in zip(self._policies, _rows(past), strict=True):
+        for policy, row in zip(self._policies, _rows(past, Ended._fields), strict=True):
             policy.observe(Ended(*row))
 
     def weights(self) -> dict[str, Floats]:
@@ -78,5 +78,5 @@ class EachHome(Policy):
         return {name: np.array([weights[name] for weights in each]) for name in each[0]}
 
 
-def _rows(batch: Situation | Interval) -> Iterator[tuple]:  # type: ignore[type-arg]
-    return zip(*(getattr(batch, field.name).tolist() for field in fields(batch)), strict=True)
+def _rows(batch: Situation | Interval, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    return zip(*(getattr(batch, name).tolist() for name in names), strict=True)

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from controller.core.arbitrage import Arbitrage
 from controller.core.experts.base import Curve, Expert
 from controller.core.experts.network import NetworkExpert
 from controller.core.experts.scenarios import PastDaysExpert
@@ -25,6 +26,8 @@ ITERATIONS = 6
 MEMORY_DAYS = 42
 SHARPNESS = 6.0
 """An expert twice as rough as another gets `2 ** -SHARPNESS` of its weight."""
+THRIFT = 4.0
+EVENNESS = 0.2
 FLAT_KWH2 = 1e-9
 REAL, IMAGINED = 0, 1
 
@@ -47,6 +50,12 @@ class Smooth(Policy):
         constants = np.array([*ratings, batteries.one_way_efficiency, np.full(len(batteries), hours)])
         self._constants = tuple(np.stack([constants, constants], axis=1))
 
+        weight = homes.settings.cost_weight
+        self._thrift = THRIFT * (weight / max(1 - weight, 1e-3)) ** 2
+        self._arbitrage = (
+            Arbitrage(homes, EVENNESS * max(1 - weight, 0.01)) if weight and homes.settings.tariff else None
+        )
+
         shape = len(self._experts), len(batteries)
         self._reading_kwh = np.full(shape, np.nan)
         self._stored_kwh = np.broadcast_to(batteries.reserve_kwh + usable_kwh / 2, shape)
@@ -56,14 +65,15 @@ class Smooth(Policy):
 
     def decide(self, now: Situation) -> Floats:
         stiffness, centre_kwh = self._consult(now.slot, now.load_kwh, now.last_grid_kwh, now.stored_kwh)
-        pull = np.concatenate([np.ones((1, len(now.slot))), self._weights * stiffness])[:, None]
-        towards_kwh = np.concatenate([now.last_grid_kwh[None], centre_kwh])[:, None]
+        stage = self._stage(now)
+        pull = np.concatenate([stage.stiffness[None], self._weights * stiffness])[:, None]
+        towards_kwh = np.concatenate([stage.centre_kwh[None], centre_kwh])[:, None]
 
         def cost(reading_kwh: Floats) -> Floats:
             costs: Floats = np.add.reduce(pull * (reading_kwh - towards_kwh) ** 2)
             return costs
 
-        alone_kwh = Curve(stiffness, centre_kwh).best_kwh(now.last_grid_kwh)
+        alone_kwh = Curve(stiffness / stage.stiffness, centre_kwh).best_kwh(stage.centre_kwh)
         best_kwh = minimise_each(cost, alone_kwh.min(axis=0), alone_kwh.max(axis=0), ITERATIONS)
         return clamp(best_kwh, now.lowest_kwh, now.highest_kwh)
 
@@ -82,12 +92,21 @@ class Smooth(Policy):
         self._weights = merit / np.add.reduce(merit)
 
         self._asked = b"", np.empty(0)
+        if self._arbitrage:
+            self._arbitrage.observe(past)
         self._habits.observe(past.slot, past.load_kwh)
         for expert in self._experts.values():
             expert.observe(past.slot, past.load_kwh)
 
     def weights(self) -> dict[str, Floats]:
         return dict(zip(self._experts, self._weights, strict=True))
+
+    def _stage(self, now: Situation) -> Curve:
+        """This interval's own cost: the step from the last reading, and the distance from the cheapest one."""
+        if self._arbitrage is None:
+            return Curve(np.ones(len(now.slot)), now.last_grid_kwh)
+        thrift = Curve(np.full(len(now.slot), self._thrift), self._arbitrage.cheapest_kwh(now))
+        return Curve(1 + thrift.stiffness, thrift.best_kwh(now.last_grid_kwh))
 
     def _consult(self, slot: Ints, load_kwh: Floats, last_grid_kwh: Floats, stored_kwh: Floats) -> Curve:
         """Each expert's curve for the real battery. What each would do with its imaginary one is kept for `observe`."""
