@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sim.recordings.options import add_recording_arguments
 from sim.replay.options import add_setup_arguments
+from sim.report.options import add_report_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="TRACE.csv", help="write each home's readings and battery, interval by interval")
     add("--json", action="store_true", help="print the scores and settings as JSON")
     add("--resume", type=Path, metavar="FOLDER", help="keep finished homes here (with --out: TRACE.csv.resume)")
+    add_report_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,11 +1,17 @@
-"""Meter data in, recordings on a regular grid out. Polars loads only when a file is read."""
+"""Meter data in, recordings on a regular grid out. NumPy and Polars load on first use, to keep `--help` quick."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from sim.recordings.dataset import Dataset
 from sim.recordings.options import ReadOptions
-from sim.recordings.recording import Recording
+
+if TYPE_CHECKING:
+    from sim.recordings.dataset import Dataset
+    from sim.recordings.recording import Recording
 
 __all__ = ["Dataset", "ReadOptions", "Recording", "read_recordings"]
 
@@ -15,3 +21,9 @@ def read_recordings(paths: Iterable[str | Path], options: ReadOptions = ReadOpti
     from sim.recordings.reader import read_dataset
 
     return read_dataset([Path(path) for path in paths], options)
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("Dataset", "Recording"):
+        raise AttributeError(name)
+    return resolve_name(f"{__name__}.{name.lower()}:{name}")

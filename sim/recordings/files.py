@@ -106,13 +106,21 @@ def _unpacked(source: Source, depth: int = 0) -> Iterator[Source]:
         if magic == ZIP_MAGIC:
             yield from _members(source, depth)
         elif magic.startswith(GZIP_MAGIC):
-            yield replace(source, open=partial(_gunzip, source))
+            yield replace(source, open=lambda: cast(IO[bytes], _Gunzipped(source)))
         else:
             yield replace(source, is_workbook=magic == XLS_MAGIC)
 
 
-def _gunzip(source: Source) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(source.in_memory()))
+class _Gunzipped(gzip.GzipFile):
+    """Gzip states no size that can be trusted, so the expansion is watched while text is read."""
+
+    def __init__(self, source: Source) -> None:
+        self._path, self._packed = source.path, source.in_memory()
+        super().__init__(fileobj=self._packed)
+
+    def read1(self, size: int = -1) -> bytes:
+        _check_expansion(self._path, self.tell(), _unpacking_allowance(self._packed.tell()))
+        return super().read1(size)
 
 
 def _members(source: Source, depth: int) -> Iterator[Source]:

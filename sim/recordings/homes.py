@@ -13,7 +13,7 @@ from sim.recordings.intervals import Grid, Intervals, intervals_of, is_regular, 
 from sim.recordings.limits import MAX_HOME_INTERVALS, MAX_POWER_KW, MAX_SILENCE_YEARS, MAX_STEP_S
 from sim.recordings.options import ReadOptions
 from sim.recordings.recording import Recording
-from sim.recordings.samples import Samples, samples_of
+from sim.recordings.samples import Samples, samples_of, spread_out
 from sim.recordings.series import Job, Kind, Role, Series, grouped, joined
 
 YEAR_S = 365.25 * 86400
@@ -32,25 +32,35 @@ def assemble(parts: Sequence[Series], job: Job) -> Recording | None:
         return None
     leading = [track for track in flows if track[0].role is Role.IMPORT] or flows
     grid = _grid(leading, flows, job.options)
-    load_kwh, channels_kwh, is_known = np.zeros(grid.rows), {}, np.zeros(grid.rows, dtype=np.bool_)
-    for series, energy in tracks:
+    load_kwh, solar_kwh = _net_load(flows, leading, grid, job)
+    if np.isnan(load_kwh).all():
+        return None
+    channels_kwh = {series.name: _channel(energy, grid) for series, energy in tracks if series.role is Role.CHANNEL}
+    if np.nansum(solar_kwh):
+        channels_kwh["solar"] = solar_kwh
+    return Recording(parts[0].meter_id, grid.start_s, grid.step_s, load_kwh, parts[0].timezone, channels_kwh)
+
+
+def _net_load(flows: Sequence[Track], leading: Sequence[Track], grid: Grid, job: Job) -> tuple[Floats, Floats]:
+    """The load and the solar in it. A gap in any flow is a gap in the load."""
+    totals_kwh = {role: np.zeros(grid.rows) for role in (Role.IMPORT, Role.EXPORT, Role.SOLAR)}
+    is_known = np.zeros(grid.rows, dtype=np.bool_)
+    for series, energy in flows:
         energy_kwh = energy.on(grid)
-        if series.role is Role.CHANNEL:
-            channels_kwh[series.name] = energy_kwh
-            continue
         _check_size(series, energy_kwh, grid)
         if any(series is leader for leader, _ in leading):
             is_known |= ~np.isnan(energy_kwh)
         _zero_outside(energy_kwh, series.name, energy.span_s, grid, job)
-        if series.role is not Role.IMPORT and np.nansum(energy_kwh) < 0:  # Some files count outflow as negative.
-            energy_kwh = -energy_kwh
-        load_kwh += energy_kwh if series.role is Role.IMPORT else -energy_kwh
-        if series.role is Role.SOLAR and np.nansum(energy_kwh):
-            channels_kwh["solar"] = channels_kwh.get("solar", 0.0) + energy_kwh
-    load_kwh[~is_known] = np.nan
-    if np.isnan(load_kwh).all():
-        return None
-    return Recording(parts[0].meter_id, grid.start_s, grid.step_s, load_kwh, parts[0].timezone, channels_kwh)
+        counts_down = series.role is not Role.IMPORT and np.nansum(energy_kwh) < 0  # Some files sign their outflow.
+        totals_kwh[series.role] += -energy_kwh if counts_down else energy_kwh
+    load_kwh = totals_kwh[Role.IMPORT] - totals_kwh[Role.EXPORT] - totals_kwh[Role.SOLAR]
+    return np.where(is_known, load_kwh, np.nan), totals_kwh[Role.SOLAR]
+
+
+def _channel(energy: Intervals | Samples, grid: Grid) -> Floats:
+    if isinstance(energy, Intervals) and grid.step_s % energy.step_s:
+        return spread_out(energy).on(grid)
+    return energy.on(grid)
 
 
 def _in_order(series: Series, job: Job) -> Series:

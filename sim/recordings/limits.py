@@ -7,6 +7,8 @@ MAX_EXPANSION = 200
 ALWAYS_UNPACKED_BYTES = 32 * 2**20
 """Up to this size, any expansion is harmless."""
 MAX_ARCHIVE_MEMBERS = 20_000
+MAX_METERS = 100_000
+"""In one table."""
 MAX_COLUMNS = 20_000
 MAX_CELLS = 300_000_000
 MAX_XML_BYTES = 200 * 2**20

@@ -24,6 +24,7 @@ def parse_number_columns(table: Table, columns: Sequence[str], decimal: str | No
     values = text.cast(pl.Float64, strict=False)
     if values.null_count() > text.null_count() or decimal == "comma" or _may_hide_thousands(values):
         text = text.str.normalize("NFKC").str.replace("−", "-").str.replace_all(r"(\d)['\s](\d{3})", "$1$2")
+        text = text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")  # An accountant's negatives.
         text = text.set(text.str.contains(MISSING).fill_null(False), None)
         values = _with_decimal_point(text, decimal or _decimal_mark(table, text)).cast(pl.Float64, strict=False)
     bad = (values.is_null() & text.is_not_null()) | values.is_infinite()

@@ -1,12 +1,18 @@
-"""The options by which every `sim` command takes its recordings."""
+"""The options by which every `sim` command takes its recordings. Light to import."""
+
+from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sim.recordings.dataset import Dataset
+from controller.errors import InputError
+
+if TYPE_CHECKING:
+    from sim.recordings.dataset import Dataset
 
 UNITS = ("kWh", "Wh", "kW", "W")
 SYNTHETIC_DAYS = 28
@@ -81,6 +87,10 @@ def dataset_from(args: argparse.Namespace) -> Dataset:
 
         return read_dataset(args.files, options_from(args))
 
+    if args.meter or args.meters_from or args.from_time or args.to_time:
+        raise InputError("--meter, --meters-from, --from and --to choose from files, and none was given")
+
+    from sim.recordings.dataset import Dataset
     from sim.synthetic import demo_home
 
     home = demo_home(getattr(args, "seed", None) or 0, SYNTHETIC_DAYS, SYNTHETIC_STEP_S)

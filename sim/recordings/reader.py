@@ -13,11 +13,11 @@ from sim.recordings.dataset import Dataset
 from sim.recordings.files import Source, sources_in
 from sim.recordings.formats.cer import is_cer, read_cer
 from sim.recordings.formats.channels import LABELS_FILE, into_homes, is_channel, read_channel
-from sim.recordings.formats.flows import IMPLAUSIBLE_KW
 from sim.recordings.formats.green_button import read_green_button
 from sim.recordings.formats.header import NotReadingsError
 from sim.recordings.formats.nem12 import is_nem12, read_nem12
 from sim.recordings.formats.tabular import read_tabular
+from sim.recordings.formats.units import IMPLAUSIBLE_KW
 from sim.recordings.homes import assemble
 from sim.recordings.limits import MAX_INTERVALS
 from sim.recordings.options import ReadOptions

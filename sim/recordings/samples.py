@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arrays import Bools, Floats, Ints
 from sim.recordings.dataset import duration_text
-from sim.recordings.intervals import USUAL_STEPS_S, Grid
+from sim.recordings.intervals import USUAL_STEPS_S, Grid, Intervals
 from sim.recordings.limits import MAX_STEP_S
 from sim.recordings.series import Job, Kind, Series
 
@@ -49,6 +49,14 @@ def samples_of(series: Series, job: Job) -> Samples:
         raise series.error(0, "one reading alone does not tell how much energy was used.")
     step_s = _step_s(series)
     return _register(series, step_s, job) if series.kind is Kind.REGISTER else _held_power(series, step_s)
+
+
+def spread_out(intervals: Intervals) -> Samples:
+    """For a grid finer than the intervals."""
+    times_s = np.union1d(intervals.starts_s, intervals.starts_s + intervals.durations_s)
+    energy_kwh = np.full(len(times_s) - 1, np.nan)
+    energy_kwh[np.searchsorted(times_s, intervals.starts_s)] = intervals.energy_kwh
+    return Samples(times_s, energy_kwh, intervals.step_s)
 
 
 def _step_s(series: Series) -> int:

@@ -7,7 +7,7 @@ from sim.recordings.formats.header import TOP_ROWS
 from sim.recordings.formats.layout import column
 from sim.recordings.formats.vocabulary import METER, is_exactly
 from sim.recordings.options import ReadOptions
-from sim.recordings.spreadsheet import from_text
+from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.table import read_table
 
 RESIDENTIAL_CODE = "1"  # In CER's allocation table, 2 is a small business and 3 is other.
@@ -32,4 +32,4 @@ def _listed_in(path: Path) -> list[str]:
         listed = (ids.filter(table.cells[code].str.strip_suffix(".0") == RESIDENTIAL_CODE) if code else ids).to_list()
     if not any(listed):
         raise InputError(f"{path}: it lists no meters.")
-    return [from_text(each).removesuffix(".0") for each in listed if each]
+    return [meter_id_in(each) for each in listed if each]

@@ -6,6 +6,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -68,16 +69,19 @@ def tables_in(source: Source) -> list[Table]:
     return list(_sheets(source)) if source.is_workbook else [split_cells(str(source.path), source.text())]
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def words(name: str | None) -> str:
-    """A name without case, accents or punctuation: `Énergie_(kWh)` is `energie kwh`."""
-    letters = unicodedata.normalize("NFKD", name or "").casefold()
-    return " ".join(re.findall(r"[^\W_]+", "".join(each for each in letters if not unicodedata.combining(each))))
+    """A name without case, accents or punctuation: `ÉnergieActive_(kWh)` is `energie active kwh`."""
+    letters = "".join(each for each in unicodedata.normalize("NFKD", name or "") if not unicodedata.combining(each))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|kW)", " ", letters).casefold()
+    return re.sub(r"\bk (?=wh?\b)", "k", " ".join(re.findall(r"[^\W_]+", spaced)))
 
 
 def split_cells(source: str, text: str, separator: str | None = None, first_line: int = 1) -> Table:
     if text[:SAMPLE_CHARS].count("\0") > min(len(text), SAMPLE_CHARS) / 4:
         raise InputError(f"{source}: not UTF-8 text. If it is UTF-16, save it again as 'CSV UTF-8'.")
     separator = separator or separator_of(text)
+    _check_shape(source, text.count("\n"), 2)
     lines = pl.Series([text]).str.split("\n").explode()
     if separator == " " and lines.str.contains(r"^ |  |\t").any():
         lines = lines.str.strip_chars().str.replace_all(r"\s+", " ")
@@ -94,18 +98,29 @@ def split_cells(source: str, text: str, separator: str | None = None, first_line
     if cells.height < len(lines) - 1:
         breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
         line_numbers += (breaks.cum_sum() - breaks).to_numpy()
-    return _without_empty_rows(Table(source, cells if separator == " " else _trimmed(cells), line_numbers, separator))
+    if f'{separator} "' in text:  # After a space, the parser takes quotation marks for text.
+        cells = cells.select(pl.all().str.replace(r'^\s+"(.*)"\s*$', "$1"))
+    return _tidied(Table(source, cells, line_numbers, separator))
 
 
 def separator_of(text: str) -> str:
-    """The last lines of the sample decide, since titles come first."""
-    sample = re.sub(r'"[^"\n]*"', "", text[:SAMPLE_CHARS]).split("\n")
-    lines = [line for line in sample if line.strip()][:SAMPLE_LINES][-SAMPLE_LINES // 2 :]
-    if sum(bool(SPACED_NUMBERS.fullmatch(line)) for line in lines) > len(lines) / 2:
+    """The last lines of the sample count the most, since titles come first."""
+    sample = re.sub(r'"[^"\n]*"', "x", text[:SAMPLE_CHARS]).split("\n")
+    lines = [line for line in sample if line.strip()][:SAMPLE_LINES]
+    body = lines[-SAMPLE_LINES // 2 :]
+    if sum(bool(SPACED_NUMBERS.fullmatch(line)) for line in body) > len(body) / 2:
         return " "
-    lines_with = {separator: sum(separator in line for line in lines) for separator in SEPARATORS}
+    lines_with = {each: sum(each in line for line in body) for each in SEPARATORS if not _is_within_cells(each, lines)}
     most = max(lines_with.values())
-    return next(separator for separator in SEPARATORS if lines_with[separator] >= 0.8 * most) if most else ","
+    return next(each for each, count in lines_with.items() if count >= 0.8 * most) if most else ","
+
+
+def _is_within_cells(mark: str, lines: list[str]) -> bool:
+    """It first shows in a row of readings, below a line that commas split just as well."""
+    first = next((row for row, line in enumerate(lines) if mark in line), 0)
+    if mark == "," or first == 0 or not re.search(r"\d:\d\d", lines[first]):
+        return False
+    return lines[first - 1].count(",") == lines[first].count(",") > 0
 
 
 def _sheets(source: Source) -> Iterator[Table]:
@@ -119,8 +134,8 @@ def _sheets(source: Source) -> Iterator[Table]:
             if sheet.width:
                 sheet.columns = [f"column{number}" for number in range(1, sheet.width + 1)]
                 # A cell that holds only a time of day comes with the workbook's day zero.
-                cells = _trimmed(sheet.select(pl.all().cast(pl.String).str.replace(r"^1899-12-3[01] ", "")))
-                yield _without_empty_rows(Table(f"{source.path}, sheet {name}", cells, 1 + np.arange(sheet.height)))
+                cells = sheet.select(pl.all().cast(pl.String).str.replace(r"^1899-12-3[01] ", ""))
+                yield _tidied(Table(f"{source.path}, sheet {name}", cells, 1 + np.arange(sheet.height)))
     except fastexcel.FastExcelError as error:
         raise InputError(f"{source.path}: not a readable workbook: {str(error).splitlines()[0]}") from None
 
@@ -146,11 +161,8 @@ def _check_shape(source: str, height: int, width: int) -> None:
         )
 
 
-def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.select(pl.all().str.strip_chars(' \t\n\0\xa0\ufeff"'))
-
-
-def _without_empty_rows(table: Table) -> Table:
-    cells = table.cells.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
+def _tidied(table: Table) -> Table:
+    trimmed = table.cells.select(pl.all().str.strip_chars(" \t\n\0\xa0\ufeff"))
+    cells = trimmed.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
     has_text = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
     return replace(table, cells=cells).where(has_text)

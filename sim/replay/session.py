@@ -20,26 +20,35 @@ from sim.replay.setup import Setup
 from sim.replay.summary import PolicyResult, Summary
 from sim.replay.trace import Trace
 from sim.replay.trace_file import TraceWriter
+from sim.report.replay import ReplayReport
+
+Listener = Callable[[Trace, Score | None], None]
 
 BILL_REFERENCES = ("none", "self-consumption", "price-led")
 
 
 def run_replay(args: argparse.Namespace) -> None:
     setups = setups_from(args)
-    for output in filter(None, [args.out]):
+    if args.out and args.report and args.out.resolve() == args.report.resolve():
+        raise InputError("--out and --report need different names")
+    for output in filter(None, [args.out, args.report]):
         check_output(output, [*args.files, *filter(None, [args.config, args.prices, args.meters_from])])
     dataset = dataset_from(args)
     _check_warmup(dataset, args.warmup_days)
     checkpoints = args.resume or (args.out and args.out.with_name(args.out.name + ".resume"))
     fleet = replace(fleet_from(args), checkpoints=checkpoints)
 
+    report = ReplayReport(dataset, setups, args.aggregate_only)
+    reporting: list[Listener] = [report.add] if args.report else []
     with ExitStack() as stack:
-        listeners: list[Callable[[Trace, Score | None], None]] = []
+        listeners = [*reporting]
         if args.out:
             writer = TraceWriter(stack.enter_context(replacing(args.out)), with_policy=len(setups) > 1)
             listeners.append(lambda trace, _: writer.add(trace))
         results = [_run_policy(dataset, setup, fleet, listeners) for setup in setups]
-    references = [_run_policy(dataset, setup, fleet, []) for setup in _references(setups)]
+    references = [_run_policy(dataset, setup, fleet, reporting) for setup in _references(setups)]
+    if args.report:
+        report.write(args.report)
     if checkpoints:
         discard_checkpoints(checkpoints)
 
@@ -47,9 +56,7 @@ def run_replay(args: argparse.Namespace) -> None:
     print(json.dumps(summary.as_json(), indent=2) if args.json else summary.as_text())
 
 
-def _run_policy(
-    dataset: Dataset, setup: Setup, fleet: Fleet, listeners: Sequence[Callable[[Trace, Score | None], None]]
-) -> PolicyResult:
+def _run_policy(dataset: Dataset, setup: Setup, fleet: Fleet, listeners: Sequence[Listener]) -> PolicyResult:
     result, crashed = PolicyResult(setup), []
 
     def on_failure(home: Recording, cause: str) -> None:

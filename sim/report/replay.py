@@ -9,7 +9,6 @@ from sim.replay.scores import Score
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
 from sim.report.home import HomeView, view_of
-from sim.report.page import write_page
 from sim.report.policies import summarise
 from sim.report.wording import audit_headline, headline
 
@@ -26,7 +25,9 @@ class ReplayReport:
         self._intervals_s: set[int] = set()
         self._views: list[HomeView] = []
 
-    def add(self, trace: Trace, score: Score) -> None:
+    def add(self, trace: Trace, score: Score | None) -> None:
+        if score is None:
+            return
         self._scores.setdefault(score.policy, []).append(score)
         self._intervals_s.add(trace.interval_s)
         if home := self._shown_homes.get(trace.meter_id):
@@ -34,6 +35,8 @@ class ReplayReport:
 
     def write(self, path: Path, audits: Sequence[Audit] = ()) -> None:
         """The verdict is on the first policy that uses the battery, or on the first audit if there is one."""
+        from sim.report.page import write_page  # Most replays write no report, and need no templates.
+
         policies = sorted(map(summarise, self._scores.values()), key=lambda each: each.policy == "none")
         audits = sorted(audits, key=lambda audit: audit.policy == "none")
         write_page(

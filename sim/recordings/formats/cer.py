@@ -43,7 +43,7 @@ class Piece:
 def is_cer(sample: str, separator: str) -> bool:
     lines = [line for line in sample.replace(separator, " ").replace('"', "").split("\n", 20)[:20] if line.strip()]
     matches = sum(bool(re.fullmatch(r"\s*\d{1,6}\s+\d{3,5}\s+\S+\s*", line)) for line in lines)
-    return matches > 0 and 2 * matches >= len(lines) and not re.search(r"(?i)\btime\b", lines[0])
+    return matches > 0 and 2 * matches >= len(lines)
 
 
 def read_cer(sources: Sequence[tuple[Source, str]], job: Job) -> Iterator[partial[list[Series]]]:

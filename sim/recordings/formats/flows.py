@@ -1,8 +1,6 @@
-"""What each column or label of a table holds, and in which unit."""
+"""What each column or label of a table holds."""
 
 from collections.abc import Sequence
-
-import numpy as np
 
 from controller.errors import InputError
 from sim.recordings.formats.general import reading_columns
@@ -10,7 +8,7 @@ from sim.recordings.formats.layout import Flow, Layout, column
 from sim.recordings.formats.vocabulary import (
     NOT_ELECTRICITY,
     SOLAR,
-    TARIFF,
+    UNIT_UNSAID,
     chosen_roles,
     has,
     is_exactly,
@@ -20,13 +18,11 @@ from sim.recordings.formats.vocabulary import (
     unit_in,
 )
 from sim.recordings.numbers import is_numeric, shown
-from sim.recordings.series import UNIT_SCALES, Job, Kind, Role, Series, kind_of
-from sim.recordings.spreadsheet import from_text
+from sim.recordings.series import Job, Role
+from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.table import Table
 
 MAX_LABELS = 500
-IMPLAUSIBLE_KW = 50.0
-"""No home averages this much."""
 
 
 def flows_of(table: Table, layout: Layout, taken: Sequence[str | None], job: Job) -> dict[str, Flow]:
@@ -45,23 +41,6 @@ def flows_of(table: Table, layout: Layout, taken: Sequence[str | None], job: Job
         units = {name: flow.unit for name, flow in flows.items()}
         return {name: Flow(roles.get(name, Role.CHANNEL), units.get(name)) for name in {**others, **roles}}
     return flows
-
-
-def kind_and_unit(series: Series, name: str, stated_unit: str | None, layout: Layout, job: Job) -> tuple[Kind, str]:
-    """`series` still has the file's own numbers."""
-    is_flow = series.role is not Role.CHANNEL
-    unit = (job.options.unit or stated_unit) if is_flow else (stated_unit or job.options.unit)
-    cumulative = layout.cumulative if job.options.cumulative is None else job.options.cumulative
-    if cumulative is None and kind_of(unit or "kWh") is Kind.ENERGY:
-        cumulative = _is_register(series, name, unit, layout)
-    if unit is None and cumulative and _register_kw(series) < IMPLAUSIBLE_KW:
-        unit = "kWh"  # In Wh, the same count would be a home of under 50 W.
-    if unit is None:
-        raise series.error(0, f"{shown(name)} has no unit. Pass --unit kWh, Wh, kW or W.")
-    kind = Kind.REGISTER if cumulative and kind_of(unit) is Kind.ENERGY else kind_of(unit)
-    if is_flow:
-        job.units.append(f"cumulative {unit}" if kind is Kind.REGISTER else unit)
-    return kind, unit
 
 
 def _labels(table: Table, label: str) -> list[str]:
@@ -93,8 +72,12 @@ def _one_a_home(table: Table, taken: Sequence[str | None], job: Job) -> dict[str
     names = [name for name in names if unit_in(name)] or names
     if left_out := sorted({*table.cells.columns} - {*taken, *names}):
         job.notes.append(f"Not read as homes: {listed(left_out)}")
+    if len(names) == 1 and not unit_in(names[0]) and not job.options.unit:
+        job.notes.append(f"{shown(names[0])} was taken for a home's name, and its values for kWh. If not, pass --unit.")
     return {
-        name: Flow(Role.IMPORT, None if has(name, "power") else "kWh") for name in names if job.wants(from_text(name))
+        name: Flow(Role.IMPORT, None if has(name, UNIT_UNSAID) else "kWh")
+        for name in names
+        if job.wants(meter_id_in(name))
     }
 
 
@@ -120,30 +103,3 @@ def _some(table: Table, names: list[str]) -> list[str]:
     if not names:
         raise table.error(0, "no column holds electricity readings. A plain table has a header such as time,kwh.")
     return names
-
-
-def _is_register(series: Series, name: str, unit: str | None, layout: Layout) -> bool:
-    """Whether values that could be each interval's energy are a running total. Raises if they could be either."""
-    order = np.argsort(series.times_s, kind="stable")
-    order = order[~np.isnan(series.values[order])]
-    changes = np.diff(series.values[order])
-    rises, falls = (changes > 0).sum(), (changes < 0).sum()
-    if len(order) < 2 or falls > 1 + rises / 10 or (falls and rises < 3):
-        return False
-    if layout.flows or layout.logged_on_change:
-        return bool(rises or unit)
-    hours = np.median(np.diff(series.times_s[order])) / 3600
-    if np.median(series.values[order]) * UNIT_SCALES[unit or "kWh"] > IMPLAUSIBLE_KW * hours:
-        return unit is not None and (rises > 0 or series.role is not Role.IMPORT or has(name, TARIFF))
-    is_plainly_interval = layout.homes_in_columns or is_exactly(name, "kwh")
-    if rises >= 48 and (not is_plainly_interval or (falls == 0 and rises >= 500)):
-        raise series.error(0, f"{shown(name)} keeps rising, as a register does. Pass --cumulative or --no-cumulative.")
-    return False
-
-
-def _register_kw(series: Series) -> float:
-    """The typical power, if the register counts kWh."""
-    order = np.argsort(series.times_s, kind="stable")
-    rises, spacings_s = np.diff(series.values[order]), np.diff(series.times_s[order])
-    rising = (rises > 0) & (spacings_s > 0)
-    return float(np.median(rises[rising] / spacings_s[rising])) * 3600 if rising.any() else 0.0

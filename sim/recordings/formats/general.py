@@ -22,8 +22,8 @@ def general_layout(table: Table) -> Layout:
     if label and not any(has(each, f"{EXPORT}|gas") for each in table.cells[label].unique().head(50)):
         label = None
     quantities = [name for name in reading_columns(table, [*time, meter]) if names_a_quantity(name)]
-    if meter and not quantities and len(reading_columns(table, [*time, meter])) != 1 and is_numeric(table.cells[meter]):
-        meter = None  # One home among many happens to be called "home".
+    if meter and not quantities and table.cells[meter].head(200).str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").any():
+        meter = None  # These are readings, of a home that happens to be called "home".
     return Layout(
         "Plain table",
         time=tuple(_pattern(name) for name in time),

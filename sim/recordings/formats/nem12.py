@@ -30,8 +30,7 @@ def is_nem12(top: Table) -> bool:
 
 def read_nem12(table: Table, job: Job) -> Iterator[Series]:
     job.formats.append("NEM12")
-    is_known = table.cells[:, 0].is_in(RECORDS).fill_null(False)
-    table = table.rows_from(is_known.arg_true()[0])
+    table = table.where(table.cells[:, 0].str.contains(r"^\d").fill_null(True).to_numpy())  # Titles go.
     record = table.cells[:, 0]
     if not (is_known := record.is_in(RECORDS).fill_null(False)).all():
         row = (~is_known).arg_true()[0]

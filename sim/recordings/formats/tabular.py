@@ -8,16 +8,19 @@ import polars as pl
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints
-from sim.recordings.formats.flows import flows_of, kind_and_unit
+from sim.recordings.formats.flows import flows_of
 from sim.recordings.formats.general import general_layout
 from sim.recordings.formats.header import TOP_ROWS, check_overflow, data_rows, under_header, with_units
 from sim.recordings.formats.known import KNOWN_LAYOUTS
 from sim.recordings.formats.layout import Flow, Layout, column
 from sim.recordings.formats.reshape import MIN_CLOCK_COLUMNS, clock_columns, one_row_a_reading
+from sim.recordings.formats.units import Unscaled, in_kwh_or_kw
 from sim.recordings.formats.vocabulary import unit_in
+from sim.recordings.limits import MAX_METERS
 from sim.recordings.numbers import parse_number_columns, shown
-from sim.recordings.series import UNIT_SCALES, Job, Kind, Role, Series, at_lines
-from sim.recordings.spreadsheet import from_text
+from sim.recordings.options import ReadOptions
+from sim.recordings.series import Job, Kind, Role, Series, at_lines
+from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.stamps import parse_stamps
 from sim.recordings.table import Table
 from sim.recordings.wall_clock import SKIPPED, instants_of
@@ -27,7 +30,10 @@ METER_COLUMN, ROW_COLUMN = " meter", " row"  # A file's own names are trimmed, s
 
 def read_tabular(table: Table, default_meter_id: str, job: Job) -> list[Series]:
     table, layout = _recognise(table)
+    layout = _overridden(layout, job.options)
     job.formats.append(layout.name)
+    if layout.stamps_at_end:
+        job.notes.append("Stamps mark the end of each interval.")
     time = [_needed(table, pattern) for pattern in layout.time]
     table = data_rows(table, time[0])
     check_overflow(table)
@@ -35,7 +41,16 @@ def read_tabular(table: Table, default_meter_id: str, job: Job) -> list[Series]:
     if not len(table):
         return []
     flows = flows_of(table, layout, [*time, column(table, layout.meter), METER_COLUMN], job)
-    return list(_series(table, layout, time, flows, job))
+    return in_kwh_or_kw(list(_series(table, layout, time, flows, job)), layout, job) if flows else []
+
+
+def _overridden(layout: Layout, options: ReadOptions) -> Layout:
+    return replace(
+        layout,
+        timezone=options.timezone or layout.timezone,
+        stamps_at_end=options.stamps == "end" if options.stamps else layout.stamps_at_end,
+        cumulative=layout.cumulative if options.cumulative is None else options.cumulative,
+    )
 
 
 def _recognise(table: Table) -> tuple[Table, Layout]:
@@ -66,57 +81,50 @@ def _with_meter_ids(table: Table, layout: Layout, default_meter_id: str, job: Jo
         raise table.error(table.cells[name].is_null().arg_true()[0], f"{shown(name)} is empty.")
     else:
         spellings = table.cells[name].unique()
-        # Fluvius writes ="123" to keep a spreadsheet from rounding the id.
-        meter_ids = table.cells[name].replace_strict(
-            spellings, [from_text(each.removeprefix('="')) for each in spellings]
-        )
+        if len(spellings) > MAX_METERS:
+            raise InputError(f"{table.source}: {shown(name)} names over {MAX_METERS:,} meters, which is the limit.")
+        meter_ids = table.cells[name].replace_strict(spellings, [meter_id_in(each) for each in spellings])
     table = replace(table, cells=table.cells.with_columns(meter_ids.alias(METER_COLUMN)))
     if job.wanted_meters is None or layout.homes_in_columns:
         return table
     return table.where(meter_ids.is_in(job.wanted_meters).to_numpy())
 
 
-def _series(table: Table, layout: Layout, time: Sequence[str], flows: dict[str, Flow], job: Job) -> Iterator[Series]:
-    options, label = job.options, column(table, layout.label)
+def _series(table: Table, layout: Layout, time: Sequence[str], flows: dict[str, Flow], job: Job) -> Iterator[Unscaled]:
+    label, unit_column = column(table, layout.label), column(table, layout.unit_column)
     if label:
-        table = table.where(table.cells[label].is_in(flows).fill_null(False).to_numpy())
+        table = table.where(table.cells[label].is_in(flows).to_numpy())
     value_columns = [_needed(table, layout.value or "")] if label else list(flows)
-    if not value_columns:
-        return
     table, cell_units = _without_cell_units(table, value_columns)
-    values = dict(zip(value_columns, parse_number_columns(table, value_columns, options.decimal), strict=True))
-    timezone = options.timezone or layout.timezone
-    at_end = options.stamps == "end" if options.stamps else layout.stamps_at_end
-    if at_end:
-        job.notes.append("Stamps mark the end of each interval.")
-    stamps = parse_stamps(table, time, options.date_order, layout.date_order)
-    instants = instants_of(stamps, layout.stamp_zone or timezone, at_end)
-    unit_column = column(table, layout.unit_column)
+    values = parse_number_columns(table, value_columns, job.options.decimal)
+    stamps = parse_stamps(table, time, job.options.date_order, layout.date_order)
+    instants = instants_of(stamps, layout.stamp_zone or layout.timezone, layout.stamps_at_end)
 
     for meter_id, row_label, rows in _row_groups(table, label):
-        rows = _existing(table, rows, instants.early_s, list(values.values()), timezone)
+        rows = _existing(table, rows, instants.early_s, values, layout.timezone)
+        if not len(rows):
+            continue
         times_s, place = instants.of_series(rows), at_lines(table.source, table.lines[rows])
         row_unit = _unit_of_rows(table, rows, unit_column) if unit_column else None
-        for value_column, column_values in values.items() if len(rows) else ():
-            name = row_label or value_column
-            flow, readings = flows[name], column_values[rows]
+        for value_column, readings in zip(value_columns, values[:, rows], strict=True):
+            heading = row_label or value_column
+            flow = flows[heading]
             if layout.zero_is_gap and flow.role is Role.IMPORT:
                 readings[readings == 0] = np.nan
             series = Series(
-                meter_id=from_text(name) if layout.homes_in_columns else meter_id,
-                name="load" if layout.homes_in_columns else flow.name or name,
+                meter_id=meter_id_in(heading) if layout.homes_in_columns else meter_id,
+                name="load" if layout.homes_in_columns else flow.name or heading,
                 role=flow.role,
                 kind=Kind.ENERGY,
-                timezone=timezone,
+                timezone=layout.timezone,
                 times_s=times_s,
                 values=readings,
                 place=place,
-                stamps_at_end=at_end,
+                stamps_at_end=layout.stamps_at_end,
                 logged_on_change=layout.logged_on_change,
             )
-            stated = row_unit or cell_units.get(value_column) or unit_in(row_label) or unit_in(value_column)
-            kind, unit = kind_and_unit(series, name, stated or flow.unit, layout, job)
-            yield replace(series, kind=kind, values=readings * UNIT_SCALES[unit])
+            unit = row_unit or cell_units.get(value_column) or unit_in(row_label) or unit_in(value_column) or flow.unit
+            yield Unscaled(series, heading, unit)
 
 
 def _row_groups(table: Table, label: str | None) -> Iterator[tuple[str, str | None, Ints]]:
@@ -127,11 +135,11 @@ def _row_groups(table: Table, label: str | None) -> Iterator[tuple[str, str | No
         yield key[0], key[1] if label else None, rows.to_numpy().astype(np.int64)
 
 
-def _existing(table: Table, rows: Ints, times_s: Ints, values: Sequence[Floats], timezone: str) -> Ints:
+def _existing(table: Table, rows: Ints, times_s: Ints, values: Floats, timezone: str) -> Ints:
     """Exports pad the hour that the clocks skip with blanks or zeros. A real reading there means another clock."""
     is_skipped = times_s[rows] == SKIPPED
     for row in rows[is_skipped]:
-        if any(np.nan_to_num(each[row]) for each in values):
+        if np.nan_to_num(values[:, row]).any():
             raise table.error(
                 row, f"the clocks in {timezone} skipped this time. Name the stamps' zone, such as UTC, with --timezone."
             )

@@ -14,6 +14,8 @@ UNITS = {
     "kW": r"kw|kilowatts?",
     "W": r"w|watts?",
 }
+UNIT_UNSAID = r"power|leistung|puissance|vermogen|potencia|m ?wh?|joules?"
+"""Such a column is not the plain wide table's kWh."""
 TIME = (
     r"time|date|day|datetime|timestamp|stamp|tstp|ts|unix|epoch|utc|start|from|end|ending|until|period|interval|hour|minute|second"
     r"|datum|zeit|uhrzeit|zeitstempel|zeitpunkt|tijd|tijdstip|horodate|heure|fecha|hora"
@@ -42,7 +44,7 @@ def is_exactly(name: str | None, pattern: str) -> bool:
 
 
 def unit_in(name: str | None) -> str | None:
-    return next((unit for unit, pattern in UNITS.items() if has(name, pattern)), None)
+    return next((unit for unit, pattern in UNITS.items() if has(name, rf"(?<!\bm )({pattern})")), None)
 
 
 def names_a_quantity(name: str) -> bool:
