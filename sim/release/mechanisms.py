@@ -58,13 +58,14 @@ class Mechanism:
         return protected
 
     def noise(self, count: int, source: RandomBytes) -> Floats:
+        sign = _uniform(count, source) - 0.5
         if self.name == "laplace":
             size = _exponential(count, source) / self.epsilon
         elif self.name == "gaussian":
             size = -ndtri(_uniform(count, source) / 2) * gaussian_sigma(self.epsilon, self.delta)
         else:
             size = _staircase_size(self.epsilon, count, source)
-        return np.copysign(self.sensitivity * size, _uniform(count, source) - 0.5)
+        return np.copysign(self.sensitivity * size, sign)
 
 
 def gaussian_sigma(epsilon: float, delta: float) -> float:

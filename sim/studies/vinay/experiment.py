@@ -32,19 +32,20 @@ class Errors:
 
 
 def measure(series: Series, draws: int, seed: int) -> Errors:
+    """Every mechanism and epsilon gets the same random numbers, so that luck does not rank them."""
     lowest, span = series.training.min(), float(np.ptp(series.training))
     training, test = (series.training - lowest) / span, (series.test - lowest) / span
     windows = sliding_window_view(np.concatenate([training[-LAGS:], test[:-1]]), LAGS)
     copies = np.tile(training, (draws, 1))
-    source, rng = random_source(seed), np.random.default_rng([seed, 1])
 
     def errors(forecaster: str, trained_on: Floats) -> Floats:
+        rng = np.random.default_rng([seed, 1])
         return np.asarray(np.abs(FORECASTERS[forecaster](trained_on, windows, rng) - test).mean(axis=1) * span)
 
     noisy: dict[tuple[str, str, float], Floats] = {}
     with progress(len(MECHANISMS) * len(FORECASTERS), series.name) as bar:
         for mechanism in MECHANISMS:
-            released = [Mechanism(mechanism, epsilon, SENSITIVITY).protect(copies, source) for epsilon in EPSILONS]
+            released = [Mechanism(mechanism, e, SENSITIVITY).protect(copies, random_source(seed)) for e in EPSILONS]
             for forecaster in FORECASTERS:
                 by_epsilon = errors(forecaster, np.concatenate(released)).reshape(len(EPSILONS), draws)
                 noisy |= {(forecaster, mechanism, e): row for e, row in zip(EPSILONS, by_epsilon, strict=True)}
