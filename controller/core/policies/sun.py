@@ -1,0 +1,47 @@
+"""Hides the home, not the sun.
+
+A smooth policy spends the battery on the sun's ramps and answers every change of net load with a small step. The
+weather is public, so an attacker takes the sun out of those steps and is left with the household. A reading that stands
+still says nothing. So a home that exports holds its reading, and moves it only in rare, large steps.
+
+The policy sees net load alone. A home that has never exported gets the inner policy's answers unchanged.
+"""
+
+import numpy as np
+
+from controller.core.policy import Homes, Interval, Policy, Situation
+from models.arrays import Floats
+
+MEMORY_DAYS = 7
+SUNNY_SHARE = 0.08
+"""A home whose load is negative for this share of the time holds as firmly as any."""
+HOLD_WITHIN = 1.0
+"""In typical changes of the net load."""
+
+
+class SunAware(Policy):
+    def __init__(self, homes: Homes, inner: Policy) -> None:
+        rows = len(homes.batteries)
+        self._inner = inner
+        self._memory = MEMORY_DAYS * homes.settings.per_day
+        self._last_load_kwh = np.full(rows, np.nan)
+        self._load_roughness, self._exporting_share, self._steps_seen, self._band_kwh = np.zeros((4, rows))
+
+    def decide(self, now: Situation) -> Floats:
+        wanted_kwh, held_kwh = self._inner.decide(now), now.last_grid_kwh
+        can_hold = (now.lowest_kwh <= held_kwh) & (held_kwh <= now.highest_kwh)
+        return np.where(can_hold & (np.abs(wanted_kwh - held_kwh) < self._band_kwh), held_kwh, wanted_kwh)
+
+    def observe(self, past: Interval) -> None:
+        self._inner.observe(past)
+        step_kwh, self._last_load_kwh = past.load_kwh - self._last_load_kwh, past.load_kwh
+        known = step_kwh == step_kwh
+        self._steps_seen += known
+        rate = known / np.minimum(np.maximum(self._steps_seen, 1), self._memory)
+        self._load_roughness += rate * (np.where(known, step_kwh**2, 0.0) - self._load_roughness)
+        self._exporting_share += rate * ((past.load_kwh < 0) - self._exporting_share)
+        firmness = np.minimum(self._exporting_share / SUNNY_SHARE, 1.0)
+        self._band_kwh = HOLD_WITHIN * firmness * np.sqrt(self._load_roughness)
+
+    def weights(self) -> dict[str, Floats]:
+        return self._inner.weights()
