@@ -14,7 +14,6 @@ from controller.config.schema import Config
 from controller.config.values import Section, nearest
 from controller.errors import InputError
 
-DEFAULT_PATH = Path("/etc/loadveil/config.toml")
 MAX_FILE_BYTES = 64_000
 
 FIXES = {

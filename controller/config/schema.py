@@ -190,10 +190,17 @@ class Config(Section):
     """What is hidden, and how."""
     site: SiteSection = Field(default_factory=SiteSection)
     """The wiring, and the grid operator's rules."""
-    tariff: TariffSection | None = None
+    tariff: TariffSection | None = Field(None, validate_default=True)
     """What electricity costs. With it, the service keeps the cost so far."""
     service: ServiceSection = Field(default_factory=ServiceSection)
     """The gateway service itself."""
+
+    @field_validator("tariff")
+    @classmethod
+    def _is_there_if_needed(cls, tariff: TariffSection | None, info: ValidationInfo) -> TariffSection | None:
+        if tariff is None and info.data.get("privacy", PrivacySection()).policy == "price-led":
+            raise ValueError("is missing, and the policy 'price-led' needs prices: add [tariff] with periods")
+        return tariff
 
     def timezone(self) -> ZoneInfo:
         from tzlocal import get_localzone
