@@ -2,22 +2,31 @@
 
 It feeds the measured load forward. Its only memory of error is the interval's metered energy, which starts afresh
 with each interval, so it cannot wind up.
+
+A battery that lags would answer a short pulse only after it is over, and so export. So it is asked for more power, or
+for the other direction, only once that has been wanted for a moment. Less power is never delayed.
 """
+
+from collections import deque
 
 import numpy as np
 
 from controller.core.ledger import Ledger
 from controller.core.settings import HOUR_S, Settings
 from controller.core.snapshot import Snapshot
-from models.arrays import Floats
+from models.arrays import Floats, clamp
 
 SHORTEST_CATCH_UP = 0.1
 """As a share of the interval. Making up an error any faster would show as a spike before each interval's end."""
+DWELL = 0.5
+"""As a share of the battery's lag."""
 
 
 class Tracker:
     def __init__(self, settings: Settings) -> None:
         self._interval_h = settings.interval_h
+        self._dwell_s = DWELL * settings.lag_s
+        self._wanted_kw: deque[tuple[float, Floats]] = deque()
 
     def power_kw(self, target_kwh: Floats, ledger: Ledger, now: Snapshot) -> Floats:
         """The battery power that steers this interval's reading to `target_kwh`."""
@@ -25,4 +34,13 @@ class Tracker:
         behind_kwh = target_kw * ledger.measured_h - ledger.load_kwh - ledger.battery_kwh
         catch_up_h = max(ledger.remaining_h, SHORTEST_CATCH_UP * self._interval_h, now.hold_s / HOUR_S)
         grid_kw: Floats = target_kw + behind_kwh / catch_up_h
-        return np.subtract(grid_kw, now.load_kw)
+        wanted_kw = np.subtract(grid_kw, now.load_kw)
+        return self._lasting_kw(wanted_kw, float(now.time_s[0])) if self._dwell_s else wanted_kw
+
+    def _lasting_kw(self, wanted_kw: Floats, time_s: float) -> Floats:
+        """As much of `wanted_kw` as has been wanted throughout the dwell."""
+        self._wanted_kw.append((time_s, wanted_kw))
+        while abs(time_s - self._wanted_kw[0][0]) > self._dwell_s:
+            self._wanted_kw.popleft()
+        lately_kw = np.array([power_kw for _, power_kw in self._wanted_kw])
+        return clamp(wanted_kw, np.minimum(np.fmax.reduce(lately_kw), 0.0), np.maximum(np.fmin.reduce(lately_kw), 0.0))
