@@ -1,0 +1,56 @@
+"""The daily budget for writes that may wear a device's flash.
+
+Its day is 24 hours of the service's running time, so no change of the wall clock refills it. Writes are booked on
+disk before they are made, so a crash can only cost budget.
+"""
+
+from collections import Counter
+
+from controller.core.settings import DAY_S
+from controller.service.store import Store
+from firmware_bridge.clock import Clock
+from firmware_bridge.devices import Storage
+
+DAILY_WRITES = {Storage.STORED: 48, Storage.UNKNOWN: 5_000}
+"""For each register. A setpoint's keep-alives alone can take 1,440."""
+BOOKED_AT_ONCE = {Storage.STORED: 1, Storage.UNKNOWN: 250}
+
+
+class Budget:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store = store
+        self._clock = clock
+        self._spent = Counter(store.memo.writes)
+        self._counted_to_s = clock.monotonic()
+
+    def __call__(self, register: str, storage: Storage) -> bool:
+        """Count one write, or refuse it."""
+        self.keep_time()
+        memo, spent = self._store.memo, self._spent[register]
+        if spent >= DAILY_WRITES[storage]:
+            return False
+        if spent >= memo.writes.get(register, 0):
+            memo.writes[register] = spent + BOOKED_AT_ONCE[storage]
+            if not self._store.save():
+                memo.writes[register] = spent
+                return False
+        self._spent[register] += 1
+        return True
+
+    @property
+    def lead(self) -> float:
+        """How far the busiest setpoint is ahead of an even pace, as a share of its day's writes."""
+        busiest = max(self._spent.values(), default=0)
+        return busiest / DAILY_WRITES[Storage.UNKNOWN] - self._store.memo.budget_day_s / DAY_S
+
+    def keep_time(self) -> None:
+        memo, now_s = self._store.memo, self._clock.monotonic()
+        memo.budget_day_s += now_s - self._counted_to_s
+        self._counted_to_s = now_s
+        if memo.budget_day_s >= DAY_S:
+            memo.budget_day_s, memo.writes = 0.0, {}
+            self._spent.clear()
+
+    def settle(self) -> None:
+        """Return what was booked and not used, before the last save."""
+        self._store.memo.writes = dict(self._spent)

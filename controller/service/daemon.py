@@ -1,0 +1,141 @@
+"""The process around the loop: locks, signals, systemd, the control socket and the side services.
+
+Other threads and signal handlers only leave requests. The main thread acts on them between ticks, and it alone feeds
+the watchdog.
+"""
+
+import logging
+import signal
+import time
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+
+from controller.config import Config, load_config
+from controller.errors import InputError, RunError
+from controller.service import faults
+from controller.service.control import Request, serving
+from controller.service.devices import Devices
+from controller.service.faults import Fault
+from controller.service.loop import TICK_S, Loop
+from controller.service.notify import notify
+from controller.service.sides import SIDE_SERVICES, SideService
+from controller.service.state_dir import INSTANCE_LOCK, OWNER_LOCK, StateDir
+from controller.service.status import Mode, Protection, Status
+from firmware_bridge.bridge import Bridge
+
+log = logging.getLogger(__name__)
+
+
+class Daemon:
+    def __init__(self, config_path: Path) -> None:
+        self._path = config_path
+        self.config = self._next_config = _checked(config_path)
+        self.settings = self.config.settings()
+        self._state = StateDir(self.config.service.state_dir)
+        self._status = Status(time.time(), Mode.STOOD_DOWN, Protection.NONE, faults.STARTING.message)
+        self._requests: deque[Request] = deque()
+        self._warnings: dict[str, str] = {}
+        self._hand_back_fault: Fault | None = None
+        self._must_stop = self._must_reload = False
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        self._state.create()
+        if (lock := self._state.try_lock(INSTANCE_LOCK)) is None:
+            raise RunError(f"another Loadveil is already running on {self._state.path}")
+        with lock, serving(self._state, self.answer):
+            while not self._must_stop:
+                self._serve_config()
+                self.config, self.settings = self._next_config, self._next_config.settings()
+        if self._hand_back_fault:
+            raise RunError(f"{self._hand_back_fault}; run `loadveil release` once it can be reached")
+
+    def answer(self, request: Request = Request.STATUS) -> Status:
+        if request is not Request.STATUS:
+            self._requests.append(request)
+        return self._status
+
+    def _on_signal(self, number: int, _: object) -> None:
+        if number == signal.SIGHUP:
+            self._must_reload = True
+        else:
+            self._must_stop = True
+            notify("STOPPING=1")
+
+    def _serve_config(self) -> None:
+        with ExitStack() as sides:
+            self._start_side_services(sides)
+            while self._config_stands():
+                if lock := self._state.try_lock(OWNER_LOCK):
+                    with lock:
+                        self._steer()
+                if self._config_stands():
+                    self._publish(Status(time.time(), Mode.LENT, Protection.NONE, "a technician's command is running"))
+                    time.sleep(TICK_S)
+
+    def _start_side_services(self, sides: ExitStack) -> None:
+        self._warnings = {}
+        for name, is_wanted in SIDE_SERVICES.items():
+            if is_wanted(self.config):
+                side: SideService = resolve_name(name)
+                try:
+                    sides.enter_context(side(self))
+                except (OSError, RunError, InputError) as error:
+                    self._warn(name, f"a side service did not start: {error}")
+
+    def _steer(self) -> None:
+        """Until the process is to stop, the config changes, or a command asks for the devices."""
+        with Bridge() as bridge, Loop(self.config, bridge, time, settings=self.settings) as loop:
+            notify("READY=1")
+            while self._config_stands() and self._serve_requests(loop):
+                self._publish(loop.tick())
+                loop.wait_for_tick()
+        self._hand_back_fault = loop.hand_back_fault
+
+    def _serve_requests(self, loop: Loop) -> bool:
+        """Say whether the devices stay ours."""
+        requests = [self._requests.popleft() for _ in range(len(self._requests))]
+        for request in requests:
+            if request is not Request.LEND:
+                loop.set_paused(request is Request.PAUSE)
+        return Request.LEND not in requests
+
+    def _config_stands(self) -> bool:
+        if self._must_reload:
+            self._must_reload = False
+            self._reload()
+        return self._next_config is self.config and not self._must_stop
+
+    def _reload(self) -> None:
+        try:
+            config = _checked(self._path)
+            if config.service.state_dir != self._state.path:
+                raise InputError("service.state_dir can only be changed by a restart")
+        except InputError as error:
+            self._warn("reload", f"the edited config was not applied: {error}")
+        else:
+            self._next_config = config
+            log.info("Applying the edited config")
+
+    def _warn(self, topic: str, warning: str) -> None:
+        self._warnings[topic] = warning
+        log.error("Warning: %s", warning)
+
+    def _publish(self, status: Status) -> None:
+        self._status = replace(status, warnings=(*status.warnings, *self._warnings.values()))
+        # Any local user can read systemd's status line, so it says nothing that changes with the load.
+        summary = f"{status.mode}: {status.fault.message}" if status.fault else status.mode
+        notify("READY=1", "WATCHDOG=1", f"STATUS={summary}")
+
+
+def _checked(path: Path) -> Config:
+    """A config whose devices can also share their buses."""
+    config = load_config(path)
+    with Bridge() as bridge:
+        Devices.open(config, bridge)
+    return config

@@ -1,0 +1,38 @@
+"""The side service that keeps a dynamic tariff's prices up to date."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from controller.config.prices import read_prices
+from controller.errors import InputError
+from controller.service.sides import Host
+
+log = logging.getLogger(__name__)
+
+REFRESH_S = 900.0
+RETRY_S = 60.0
+
+
+@contextmanager
+def feeding_prices(host: Host) -> Iterator[None]:
+    """A source that fails leaves the last prices standing."""
+    section, tariff, zone = host.config.tariff, host.settings.tariff, host.config.timezone()
+    stopped = threading.Event()
+
+    def feed() -> None:
+        wait_s = 0.0
+        while section and section.dynamic_prices and tariff and not stopped.wait(wait_s):
+            try:
+                tariff.series, wait_s = read_prices(section.dynamic_prices, zone), REFRESH_S
+            except InputError as error:
+                if wait_s != RETRY_S:
+                    log.warning("Keeping the last prices: %s", error)
+                wait_s = RETRY_S
+
+    threading.Thread(target=feed, name="prices", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()

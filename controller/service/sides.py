@@ -1,0 +1,30 @@
+"""Side services: what runs beside the control loop, on threads of its own, from a start or reload to the next."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from controller.config import Config
+from controller.core.settings import Settings
+from controller.service.control import Request
+from controller.service.status import Status
+
+
+class Host(Protocol):
+    """What a side service may use, from any thread. History comes from `store.read_history`."""
+
+    config: Config
+    settings: Settings
+
+    def answer(self, request: Request = Request.STATUS) -> Status:
+        """The latest status, at once. The loop acts on `request` in its next tick."""
+
+
+SideService = Callable[[Host], AbstractContextManager[object]]
+"""Entering starts it and leaving stops it; neither may block for long. One that cannot start raises `OSError` or
+`RunError`, and the battery is steered without it."""
+
+SIDE_SERVICES: dict[str, Callable[[Config], object]] = {
+    "controller.service.price_feed:feeding_prices": lambda config: config.tariff and config.tariff.dynamic_prices,
+}
+"""Each `SideService` by name, with the condition under which it is imported and started."""

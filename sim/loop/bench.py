@@ -1,0 +1,91 @@
+"""A gateway wired to a plant."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from controller.config import Config
+from controller.core.settings import Settings
+from controller.service.loop import Loop
+from controller.service.state_dir import StateDir
+from controller.service.status import Status
+from controller.service.store import Store
+from firmware_bridge.bridge import Bridge
+from firmware_bridge.profiles import RISKS
+from sim.plant import Hardware, Home, Plant, SimulatedClock, connect
+from sim.plant.rig import Wiring
+
+Tables = Mapping[str, Mapping[str, object]]
+
+METER = "eastron-sdm630"
+BATTERY = "kostal-plenticore"
+MONDAY_S = 1_799_020_800
+"""2027-01-04 00:00 UTC."""
+
+
+class Bench:
+    """The plant goes on, whether the gateway is running, stopped or dead."""
+
+    def __init__(self, plant: Plant, clock: SimulatedClock, config: Config, bridge: Bridge, key: int) -> None:
+        self.plant = plant
+        self.clock = clock
+        self.config = config
+        self.bridge = bridge
+        self.state = StateDir(config.service.state_dir)
+        self.state.create()
+        with closing(Store(self.state)) as store:
+            store.memo.key = key
+            store.save()
+
+    def start(self, settings: Settings | None = None) -> Loop:
+        """A new process on the same state. Leaving its `with` block is a clean stop; dropping it is a crash."""
+        return Loop(self.config, self.bridge, self.clock, settings=settings, patience_s=None)
+
+    def ticks(self, loop: Loop, seconds: float) -> Iterator[Status]:
+        until_s = self.clock.monotonic() + seconds
+        while self.clock.monotonic() < until_s - 1e-6:
+            yield loop.tick()
+            loop.wait_for_tick()
+
+
+@contextmanager
+def open_bench(
+    home: Home,
+    hardware: Hardware,
+    state_dir: Path,
+    *,
+    meter: str = METER,
+    battery: str = BATTERY,
+    wiring: Wiring = "memory",
+    tables: Tables | None = None,
+    start_s: float = MONDAY_S,
+    seed: int = 0,
+) -> Iterator[Bench]:
+    """The config describes `hardware` truly and accepts every risk. `tables` add to it or overrule it."""
+    clock = SimulatedClock(start_s)
+    plant = Plant(home, clock, meter, battery, hardware, seed)
+    with ExitStack() as stack:
+        rig = stack.enter_context(connect(plant, wiring))
+        described: Tables = {
+            "meter": {"profile": meter, "url": rig.meter_url},
+            "battery": {"profile": battery, "url": rig.battery_url, **_battery_keys(hardware)},
+            "site": {"timezone": "UTC"},
+            "service": {"state_dir": str(state_dir)},
+        }
+        given = tables or {}
+        merged = {name: {**described.get(name, {}), **given.get(name, {})} for name in (*described, *given)}
+        bridge = stack.enter_context(Bridge(clock, rig.open_port))
+        yield Bench(plant, clock, Config.model_validate(merged), bridge, key=seed)
+
+
+def _battery_keys(hardware: Hardware) -> dict[str, object]:
+    return {
+        "capacity_kwh": hardware.capacity_kwh,
+        "max_charge_kw": hardware.max_charge_w / 1000,
+        "max_discharge_kw": hardware.max_discharge_w / 1000,
+        "round_trip_efficiency": hardware.round_trip_efficiency,
+        "min_soc_percent": hardware.charge_window_percent[0],
+        "max_soc_percent": hardware.charge_window_percent[1],
+        "balance_every_days": 0,  # The plant counts any charge above the window as a violation.
+        "accept_risks": list(RISKS),
+    }
