@@ -79,13 +79,11 @@ def _read(args: argparse.Namespace) -> tuple[LabelledTable, bool]:
 def _describe(closeness: Closeness) -> str:
     import numpy as np
 
-    from sim.release.synthesis import CROWD
-
     synthetic, real = (
         "median {:.2f}, 5th percentile {:.2f}".format(*np.percentile(distances, [50, 5]))
         for distances in (closeness.synthetic_to_real, closeness.real_to_other_real)
     )
-    shared = f", each shared by at least {CROWD} real records" if closeness.copies else ""
+    shared = " (the columns allow few others, and several records share each)" if closeness.copies else ""
     return (
         f"Rows equal to a real record: {closeness.copies:,}{shared}.\n"
         "Distance to the nearest real record, in standard deviations:\n"

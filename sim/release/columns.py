@@ -54,7 +54,9 @@ class Columns:
         return self.share_matching(name, DATE_OR_CLOCK) > 0.5
 
     def is_numbers(self, name: str) -> bool:
-        return self.share_matching(name, NUMBER) > 0.5 and not self.is_dates(name)
+        """Digits with a leading zero, as in a postcode, are text."""
+        is_code = self.share_matching(name, r"^0\d+$") > 0
+        return self.share_matching(name, NUMBER) > 0.5 and not (is_code or self.is_dates(name))
 
     def numbers(self, names: Sequence[str]) -> Floats:
         """A row for each column, with NaN for a missing value."""
@@ -68,6 +70,10 @@ def read_columns(path: Path, header: bool | None = None, decimal: str | None = N
     if header is None:
         header = _starts_with_header(table)
     if header:
+        if any(
+            re.fullmatch(r"\^.*\$", name or "") for name in table.cells.row(0)
+        ):  # Polars would take it as a pattern.
+            raise table.error(0, "a column's name may not both start with ^ and end with $.")
         table = _without_units(table.with_header(0))
     else:
         used = [column for column in table.cells if column.null_count() < len(column)]
@@ -112,9 +118,10 @@ def _starts_with_header(table: Table) -> bool:
     if _has_words_among_numbers(head)[0]:
         return True
     texts = [column for column in table.cells if column[0] and not _holds_figures(column.head(HEAD_ROWS))]
-    if not texts or any((column == column[0]).sum() > 1 for column in texts):
+    recurring = sum((column == column[0]).sum() > 1 for column in texts)
+    if recurring >= len(texts) / 2:
         return False
-    if any(_holds_figures(column) for column in head):
+    if recurring or any(map(_holds_figures, head)):
         raise table.error(0, "this could be a header or a record. Pass --header or --no-header.")
     return True
 
@@ -122,13 +129,11 @@ def _starts_with_header(table: Table) -> bool:
 def _without_units(table: Table) -> Table:
     """A row of units has no digit where the other rows have figures, and shares no text with them."""
     head = table.cells.head(HEAD_ROWS)
-    figures = [column for column in head if _holds_figures(column.slice(1))]
-    if not any(column[0] for column in figures) or any(
-        re.search(STARTS_WITH_NUMBER, each[0] or "") for each in figures
-    ):
-        return table
-    is_record = any(column[0] and (column == column[0]).sum() > 1 for column in head)
-    return table if is_record else table.rows_from(1)
+    units = [column[0] for column in head if column[0] and _holds_figures(column.slice(1))]
+    has_unit = any(not re.search(MISSING, unit) for unit in units)
+    has_figure = any(re.search(STARTS_WITH_NUMBER, unit) for unit in units)
+    shares_text = any(column[0] and (column == column[0]).sum() > 1 for column in head)
+    return table.rows_from(1) if has_unit and not (has_figure or shares_text) else table
 
 
 def _without_footer(table: Table) -> Table:

@@ -22,6 +22,9 @@ SERIAL_SHARE = 0.9
 FEWEST_TELLING_COLUMNS = 5
 SMALLEST_BATCH = 200
 BATCHES_PER_ESTIMATE = 20
+TRIAL_ROWS = 1000
+LEAST_SHARE_KEPT = 0.3
+TOO_FEW_ROWS_POSSIBLE = "the columns allow so few different rows that a synthetic table would repeat single records."
 
 
 @dataclass(frozen=True)
@@ -53,15 +56,15 @@ def shift(records: Records) -> Records:
 
 def synthesise(real: Records, estimate: Estimate, rng: np.random.Generator) -> Records:
     """As many records of each class as `real` has, in random order, none of them a copy of anyone's record."""
-    sampler = _Sampler(real, rng)
+    sampler = _sampler_for(real, estimate, rng)
     classes = rng.permutation(real.classes)
     features = np.empty(real.features.shape)
     for label in np.unique(classes):
         members = real.features[real.classes == label]
         own = [(estimate, members)] if len(members) >= CROWD else []
         sources = [*own, (estimate, real.features), (draw_independent, real.features)]
-        features[classes == label] = sampler.draw(sources, len(members))
-    return replace(real, features=features, classes=classes)
+        features[classes == label] = sampler.draw(sources, len(members), rng)
+    return replace(real, features=features, classes=classes, decimals=sampler.decimals)
 
 
 def row_keys(features: Floats) -> list[bytes]:
@@ -69,55 +72,61 @@ def row_keys(features: Floats) -> list[bytes]:
     return [row.tobytes() for row in np.where(np.isnan(features), math.inf, features + 0.0)]
 
 
+@dataclass(frozen=True)
 class _Sampler:
-    """Draws records with the real table's ranges and precision, and throws away the copies."""
-
-    def __init__(self, real: Records, rng: np.random.Generator) -> None:
-        self.rng = rng
-        self.decimals = real.decimals
-        self.lowest, self.highest = np.fmin.reduce(real.features), np.fmax.reduce(real.features)
-        self.discrete = real.is_text | (_levels(real.features) <= min(MOST_LEVELS, len(real.features) / CROWD))
-        self.filter = _CopyFilter(real)
-
-    def draw(self, sources: list[tuple[Estimate, Floats]], count: int) -> Floats:
-        """`count` records from the first estimate; the later ones step in if it yields little but copies."""
-        kept: list[Floats] = []
-        for estimate, records in sources:
-            for _ in range(BATCHES_PER_ESTIMATE):
-                batch = estimate(records, self.discrete, max(count, SMALLEST_BATCH), self.rng)
-                batch = _round(batch.clip(self.lowest, self.highest), self.decimals)
-                kept.append(self.filter.without_copies(batch))
-                if sum(map(len, kept)) >= count:
-                    return np.concatenate(kept)[:count]
-        raise InputError("the columns allow so few different rows that every synthetic one would be a real record")
-
-
-class _CopyFilter:
-    """Knows the rows that must not be published.
+    """Draws records within the real table's ranges, and throws away the copies.
 
     The label is not compared: to forbid a row in one class alone would write the label into the others.
     """
 
-    def __init__(self, real: Records) -> None:
-        features = _round(real.features, real.decimals)
-        # A row that differs only in what may be a serial number is still a copy.
-        not_serial = (real.decimals > 0) | (_levels(features) < SERIAL_SHARE * len(features))
-        telling = not_serial.sum() >= FEWEST_TELLING_COLUMNS and not _mostly_crowds(features[:, not_serial])
-        self._compared = not_serial | (not telling)
-        holders = Counter(row_keys(features[:, self._compared]))
-        rare = {key for key, count in holders.items() if count < CROWD}
-        self._forbidden = rare if _mostly_crowds(features) else set(holders)
+    real: Records
+    discrete: Bools
+    refined: Bools
+    """The columns that get one more decimal than the real table has."""
+    compared: Bools
+    forbidden: set[bytes]
 
-    def without_copies(self, batch: Floats) -> Floats:
-        return batch[[key not in self._forbidden for key in row_keys(batch[:, self._compared])]]
+    @property
+    def decimals(self) -> Ints:
+        return self.real.decimals + self.refined
+
+    def draw(self, sources: list[tuple[Estimate, Floats]], count: int, rng: np.random.Generator) -> Floats:
+        """`count` records from the first estimate; the later ones step in if it yields little but copies."""
+        kept: list[Floats] = []
+        for estimate, records in sources:
+            for _ in range(BATCHES_PER_ESTIMATE):
+                kept.append(self.batch(estimate, records, max(count, SMALLEST_BATCH), rng))
+                if sum(map(len, kept)) >= count:
+                    return np.concatenate(kept)[:count]
+        raise InputError(TOO_FEW_ROWS_POSSIBLE)
+
+    def batch(self, estimate: Estimate, records: Floats, count: int, rng: np.random.Generator) -> Floats:
+        drawn = estimate(records, self.discrete, count, rng)
+        drawn += self.refined * rng.uniform(-0.5, 0.5, drawn.shape) / 10.0**self.real.decimals
+        drawn = drawn.clip(np.fmin.reduce(self.real.features), np.fmax.reduce(self.real.features))
+        drawn = _round(drawn, self.decimals)
+        return drawn[[key not in self.forbidden for key in row_keys(drawn[:, self.compared])]]
 
 
-def _mostly_crowds(features: Floats) -> bool:
-    """Whether most records share their row with a crowd, as in a table of a few yes/no columns.
+def _sampler_for(real: Records, estimate: Estimate, rng: np.random.Generator) -> _Sampler:
+    """The strictest one that leaves room.
 
-    There the real rows are about all that can occur, and only the rare ones describe a person.
+    Where the real rows fill most of what the columns allow, avoiding them all would yield only freaks. Then numbers get
+    one more decimal. A table of categories has no such room, so it may repeat rows that several records share.
     """
-    return sum(count for count in Counter(row_keys(features)).values() if count >= CROWD) > len(features) / 2
+    features, levels = _round(real.features, real.decimals), _levels(real.features)
+    discrete = real.is_text | (levels <= min(MOST_LEVELS, len(features) / CROWD))
+    # A row that differs only in what may be a serial number is still a copy.
+    compared = (real.decimals > 0) | (levels < SERIAL_SHARE * len(features))
+    compared |= compared.sum() < FEWEST_TELLING_COLUMNS
+    holders = Counter(row_keys(features[:, compared]))
+    numbers, nothing = ~real.is_text & (levels > 2), np.zeros_like(discrete)
+    for refined, fewest_holders in ((nothing, math.inf), (numbers, math.inf), (nothing, CROWD), (nothing, 2)):
+        forbidden = {key for key, count in holders.items() if count < fewest_holders}
+        sampler = _Sampler(real, discrete, refined, compared, forbidden)
+        if len(sampler.batch(estimate, features, TRIAL_ROWS, rng)) >= LEAST_SHARE_KEPT * TRIAL_ROWS:
+            return sampler
+    raise InputError(TOO_FEW_ROWS_POSSIBLE)
 
 
 def _levels(features: Floats) -> Ints:

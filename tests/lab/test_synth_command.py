@@ -87,11 +87,19 @@ def test_a_class_of_one_is_not_that_record(synth, people):
     assert synth(people).filter(label="rare")["height"].item() < 220
 
 
+def test_whole_numbers_that_leave_no_room_get_a_decimal(synth):
+    ages = np.random.default_rng(0).integers(18, 80, 300)
+    copy = synth(pl.DataFrame({"age": ages, "label": ages > 50}))
+    assert not set(copy["age"]) & set(ages)
+    assert copy["age"].round().n_unique() > 50
+    assert copy.filter("label")["age"].mean() == pytest.approx(ages[ages > 50].mean(), abs=2)
+
+
 def test_yes_no_table_gives_only_rows_that_a_crowd_shares(synth, capsys):
     rows = [("y", "y", "a"), ("y", "n", "b"), ("n", "y", "a")] * 20 + [("n", "n", "b")] * 2
     copy = synth(pl.DataFrame(rows, schema=["owns", "rents", "label"], orient="row"))
     assert copy.filter(owns="n", rents="n").is_empty()
-    assert "each shared by at least 5" in capsys.readouterr().out
+    assert "several records share each" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,8 @@ MOST_SVM_ROWS = 4000
 ORIGINAL = "original"
 PAPER_SYNTHETIC, PAPER_ON_REAL = "synthetic", "synthetic to real (Algorithm 3)"
 DEFAULT_SYNTHETIC, DEFAULT_ON_REAL = "default synthetic", "default synthetic to real"
+SHIFT_ONLY = "shifted, not resampled"
+"""Whatever this gains over the original is the label, written into the features by the shift."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ def measure(table: StudyTable, seed: int) -> Findings:
         PAPER_ON_REAL: [(paper_synthesis(train, rng), algorithm_3(test, train, rng)) for train, test in real_folds],
         DEFAULT_SYNTHETIC: list(_folds(default, seed)),
         DEFAULT_ON_REAL: default_folds,
+        SHIFT_ONLY: list(_folds(algorithm_1(real), seed)),
     }
     accuracy = {name: np.zeros(len(CLASSIFIERS)) for name in protocols}
     with progress(len(protocols) * FOLDS, table.name) as bar:
@@ -89,9 +92,13 @@ def measure(table: StudyTable, seed: int) -> Findings:
     return Findings(table, accuracy, measure_closeness(real, default, rng), float(np.mean(aucs)))
 
 
+def algorithm_1(real: Records) -> Records:
+    return replace(real, features=real.features * class_shift(real.classes)[:, np.newaxis])
+
+
 def paper_synthesis(real: Records, rng: np.random.Generator) -> Records:
     """Algorithms 1 and 2, and the resampling."""
-    features = real.features * class_shift(real.classes)[:, np.newaxis]
+    features = algorithm_1(real).features
     for label in np.unique(real.classes):
         members = real.classes == label
         features[members] = draw_independent(features[members], np.zeros_like(real.is_text), members.sum(), rng)

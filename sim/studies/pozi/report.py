@@ -3,11 +3,23 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from scipy.stats import wilcoxon
 
 from models.arrays import Floats
 from sim.studies.frame import Results, Row
-from sim.studies.pozi.experiment import CLASSIFIERS, ORIGINAL, PAPER_SYNTHETIC, Findings
+from sim.studies.pozi.experiment import (
+    CLASSIFIERS,
+    DEFAULT_ON_REAL,
+    DEFAULT_SYNTHETIC,
+    ORIGINAL,
+    PAPER_ON_REAL,
+    PAPER_SYNTHETIC,
+    Findings,
+)
+
+PAPER_PAIR = (PAPER_SYNTHETIC, PAPER_ON_REAL)
+DEFAULT_PAIR = (DEFAULT_SYNTHETIC, DEFAULT_ON_REAL)
 
 
 def report(all_findings: Sequence[Findings], results: Results) -> None:
@@ -20,18 +32,10 @@ def report(all_findings: Sequence[Findings], results: Results) -> None:
         tests.append(signed_rank_test("the paper's own figures", changes))
     results.show("wilcoxon", "Wilcoxon signed-rank test against the original, over tables and classifiers", tests)
     results.show("closeness", "The default's distance to real records", list(map(_closeness, all_findings)))
-
     with results.plot("accuracy", "Change in accuracy against the original", len(CLASSIFIERS), 2) as panels:
-        for index, (classifier, (left, right)) in enumerate(zip(CLASSIFIERS, panels, strict=True)):
-            for panel, pair in ((left, protocols[:2]), (right, protocols[2:])):
-                rows = np.arange(len(all_findings))
-                for offset, protocol in zip((-0.2, 0.2), pair, strict=True):
-                    changes = (_pooled(all_findings, protocol) - original)[index :: len(CLASSIFIERS)]
-                    panel.barh(rows + offset, changes, height=0.4, label=protocol)
-                panel.set_yticks(rows, [each.table.name for each in all_findings], parse_math=False)
-                panel.set(title=classifier, xlabel="percentage points")
-                panel.invert_yaxis()
-                panel.legend(fontsize="small")
+        for classifier, (left, right) in zip(CLASSIFIERS, panels, strict=True):
+            _draw(left, all_findings, classifier, PAPER_PAIR)
+            _draw(right, all_findings, classifier, DEFAULT_PAIR)
             right.sharex(left)
 
 
@@ -43,6 +47,17 @@ def signed_rank_test(name: str, changes: Floats) -> Row:
         return row
     test = wilcoxon(changes, method="approx")
     return {**row, "z": test.zstatistic, "p": test.pvalue}
+
+
+def _draw(panel: Axes, all_findings: Sequence[Findings], classifier: str, protocols: tuple[str, str]) -> None:
+    rows, column = np.arange(len(all_findings)), list(CLASSIFIERS).index(classifier)
+    for offset, protocol in zip((-0.2, 0.2), protocols, strict=True):
+        changes = [(each.accuracy[protocol] - each.accuracy[ORIGINAL])[column] for each in all_findings]
+        panel.barh(rows + offset, changes, height=0.4, label=protocol)
+    panel.set_yticks(rows, [each.table.name for each in all_findings], parse_math=False)
+    panel.set(title=classifier, xlabel="percentage points")
+    panel.invert_yaxis()
+    panel.legend(fontsize="small")
 
 
 def _pooled(all_findings: Sequence[Findings], protocol: str) -> Floats:
