@@ -1,11 +1,11 @@
 """Figures in the words that a householder would use."""
 
-from sim.audit.findings import NEVER_VISIBLE, Audit
+from sim.audit.findings import MADE_VISIBLE, NEVER_VISIBLE, Audit
 
 HEADLINES = (
-    (0.03, "The meter shows next to nothing of {whose} ups and downs"),
-    (0.25, "The battery hides most of {whose} ups and downs"),
-    (0.8, "The battery hides part of {whose} ups and downs"),
+    (0.03, "The battery flattens nearly all of {whose} ups and downs"),
+    (0.25, "The battery flattens most of {whose} ups and downs"),
+    (0.8, "The battery flattens part of {whose} ups and downs"),
     (1.05, "The meter still shows {whose} ups and downs"),
 )
 """By the share of roughness that is left. A quarter of the roughness is half the typical jump."""
@@ -19,10 +19,12 @@ def headline(roughness_ratio: float, homes: int) -> str:
 
 
 def audit_headline(audit: Audit) -> str:
-    tones = [verdict_tone(finding.verdict) for finding in audit.findings if finding.verdict != NEVER_VISIBLE]
-    if not tones:
-        return "No attack that was tried works on these readings" if audit.findings else "No attack could be tried"
-    return f"The battery stops {tones.count('good')} of {len(tones)} attacks that work without it"
+    verdicts = [finding.verdict for finding in audit.findings]
+    tones = [verdict_tone(verdict) for verdict in verdicts if verdict not in (NEVER_VISIBLE, MADE_VISIBLE)]
+    opened = f", and makes {verdicts.count(MADE_VISIBLE)} more work" if MADE_VISIBLE in verdicts else ""
+    if not tones and not opened:
+        return "No attack that was tried works on these readings" if verdicts else "No attack could be tried"
+    return f"The battery stops {tones.count('good')} of {len(tones)} attacks that work without it{opened}"
 
 
 def percent(share: float) -> str:
