@@ -98,6 +98,8 @@ def _durations_s(series: Series) -> Ints:
     if len(series.times_s) < 2:
         raise series.error(0, "one reading alone does not tell the length of its interval.")
     spacings_s = np.diff(series.times_s)
+    if spacings_s.min() == spacings_s.max():
+        return np.full(len(series.times_s), spacings_s[0])
     run_starts = np.flatnonzero(np.diff(spacings_s, prepend=0))
     run_lengths = np.diff(run_starts, append=len(spacings_s))
     steady = run_starts[(run_lengths >= STEADY_RUN) & (spacings_s[run_starts] <= MAX_STEP_S)]

@@ -46,6 +46,17 @@ def parse_stamps(
     text = table.cells[columns[0]]
     if text.null_count():
         raise table.error(text.is_null().arg_true()[0], f"{shown(columns[0])} is empty.")
+    firsts = text.arg_unique().to_numpy().astype(np.int64)
+    if len(columns) > 1 or 2 * len(firsts) > len(text):
+        return _parse(table, columns, date_order, usual_order)
+    # The homes of a long table share their times, and each time is parsed once.
+    places = _places(text, text.gather(firsts))
+    distinct = _parse(table.take(firsts), columns, date_order, usual_order)
+    return Stamps(distinct.seconds[places], distinct.is_absolute[places])
+
+
+def _parse(table: Table, columns: Sequence[str], date_order: str | None, usual_order: str | None) -> Stamps:
+    text = table.cells[columns[0]]
     if re.fullmatch(r"[\d.,]+([eE]\+?\d+)?", text[0]) and not re.match(r"(19|20)\d{6}$|\d+\.\d+\.", text[0]):
         seconds, is_absolute = _from_numbers(table, columns[0])
         clocks = pl.repeat("0:00", len(table), eager=True)
@@ -81,7 +92,11 @@ def _from_numbers(table: Table, column: str) -> tuple[Floats, bool]:
 def _distinct(text: pl.Series) -> tuple[list[str], Ints]:
     """Each spelling once, in order of appearance, and each row's place among them. Few spellings fill a long file."""
     spellings = text.unique(maintain_order=True)
-    return spellings.to_list(), text.cast(pl.Enum(spellings)).to_physical().to_numpy().astype(np.int64)
+    return spellings.to_list(), _places(text, spellings)
+
+
+def _places(text: pl.Series, spellings: pl.Series) -> Ints:
+    return text.cast(pl.Enum(spellings)).to_physical().to_numpy().astype(np.int64)
 
 
 def _days(table: Table, dates: pl.Series, date_order: str | None, usual_order: str | None) -> Ints:

@@ -18,6 +18,7 @@ from sim.recordings.files import Source, reading, sources_in
 from sim.recordings.limits import MAX_CELLS, MAX_COLUMNS
 
 SEPARATORS = "\t;|,"  # The comma comes last, since beside any other it is a decimal mark.
+PADDING = " \t\0\xa0\ufeff"
 SAMPLE_CHARS = 2**16
 SAMPLE_LINES = 60
 SPACED_NUMBERS = re.compile(r"\s*[\d.]+([ \t]+-?[\d.]+(,\d+)?)+\s*")
@@ -40,6 +41,9 @@ class Table:
 
     def where(self, keep: Bools) -> "Table":
         return self if keep.all() else replace(self, cells=self.cells.filter(keep), lines=self.lines[keep])
+
+    def take(self, rows: Ints) -> "Table":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
 
     def rows_from(self, row: int) -> "Table":
         return replace(self, cells=self.cells.slice(row), lines=self.lines[row:])
@@ -81,26 +85,38 @@ def split_cells(source: str, text: str, separator: str | None = None, first_line
     if text[:SAMPLE_CHARS].count("\0") > min(len(text), SAMPLE_CHARS) / 4:
         raise InputError(f"{source}: not UTF-8 text. If it is UTF-16, save it again as 'CSV UTF-8'.")
     separator = separator or separator_of(text)
-    _check_shape(source, text.count("\n"), 2)
-    lines = pl.Series([text]).str.split("\n").explode()
-    if separator == " " and lines.str.contains(r"^ |  |\t").any():
-        lines = lines.str.strip_chars().str.replace_all(r"\s+", " ")
-        text = lines.str.join("\n").item()
-    width = int(lines.str.count_matches(separator, literal=True).to_numpy().max()) + 1
-    _check_shape(source, len(lines), width)
+    height = text.count("\n") + 1
+    _check_shape(source, height, 1)
+    if separator == " ":
+        text = _lines(text).str.strip_chars().str.replace_all(r"\s+", " ").str.join("\n").item()
+    # The sample nearly always holds the widest line, which saves a pass over the rest.
+    cells = _cells(source, text, separator, height, widest_in=text[:SAMPLE_CHARS])
+    cells = _cells(source, text, separator, height, widest_in=text) if cells is None else cells
+    if cells is None:
+        unpaired = (_lines(text).str.count_matches('"', literal=True) % 2).arg_max() or 0
+        raise InputError(f"{source}, line {first_line + unpaired}: a quotation mark is out of place.")
+    line_numbers = np.arange(first_line, first_line + cells.height)
+    if '"' in text:
+        breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
+        line_numbers += (breaks.cum_sum() - breaks).to_numpy()
+        if f'{separator} "' in text:  # After a space, the parser takes quotation marks for text.
+            cells = cells.select(pl.all().str.replace(r'^\s+"(.*)"\s*$', "$1"))
+    is_padded = any(mark in text for mark in f'{PADDING}"' if mark != separator)
+    return _without_empty_rows(Table(source, _trimmed(cells) if is_padded else cells, line_numbers, separator))
+
+
+def _lines(text: str) -> pl.Series:
+    return pl.Series([text]).str.split("\n").explode()
+
+
+def _cells(source: str, text: str, separator: str, height: int, widest_in: str) -> pl.DataFrame | None:
+    width = int(_lines(widest_in).str.count_matches(separator, literal=True).to_numpy().max()) + 1
+    _check_shape(source, height, width)
     schema = {f"column{number}": pl.String for number in range(1, width + 1)}
     try:  # A first line of full width lets every other line be shorter.
-        cells = pl.read_csv(f"{separator.join(schema)}\n{text}".encode(), separator=separator, schema=schema)
+        return pl.read_csv(f"{separator.join(schema)}\n{text}".encode(), separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
-        unpaired = (lines.str.count_matches('"', literal=True) % 2).arg_max() or 0
-        raise InputError(f"{source}, line {first_line + unpaired}: a quotation mark is out of place.") from None
-    line_numbers = first_line + np.arange(cells.height)
-    if cells.height < len(lines) - 1:
-        breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
-        line_numbers += (breaks.cum_sum() - breaks).to_numpy()
-    if f'{separator} "' in text:  # After a space, the parser takes quotation marks for text.
-        cells = cells.select(pl.all().str.replace(r'^\s+"(.*)"\s*$', "$1"))
-    return _tidied(Table(source, cells, line_numbers, separator))
+        return None
 
 
 def separator_of(text: str) -> str:
@@ -135,7 +151,8 @@ def _sheets(source: Source) -> Iterator[Table]:
                 sheet.columns = [f"column{number}" for number in range(1, sheet.width + 1)]
                 # A cell that holds only a time of day comes with the workbook's day zero.
                 cells = sheet.select(pl.all().cast(pl.String).str.replace(r"^1899-12-3[01] ", ""))
-                yield _tidied(Table(f"{source.path}, sheet {name}", cells, 1 + np.arange(sheet.height)))
+                lines = 1 + np.arange(sheet.height)
+                yield _without_empty_rows(Table(f"{source.path}, sheet {name}", _trimmed(cells), lines))
     except fastexcel.FastExcelError as error:
         raise InputError(f"{source.path}: not a readable workbook: {str(error).splitlines()[0]}") from None
 
@@ -161,8 +178,10 @@ def _check_shape(source: str, height: int, width: int) -> None:
         )
 
 
-def _tidied(table: Table) -> Table:
-    trimmed = table.cells.select(pl.all().str.strip_chars(" \t\n\0\xa0\ufeff"))
-    cells = trimmed.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
-    has_text = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
-    return replace(table, cells=cells).where(has_text)
+def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    trimmed = cells.select(pl.all().str.strip_chars(f"{PADDING}\n"))
+    return trimmed.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
+
+
+def _without_empty_rows(table: Table) -> Table:
+    return table.where(table.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy())

@@ -57,7 +57,7 @@ def with_units(table: Table) -> Table:
 
 def data_rows(table: Table, time: str) -> Table:
     """Leave out rows without a time, if they hold no number or, as totals do, come last."""
-    has_time = table.cells[time].str.contains(r"\d").fill_null(False).to_numpy()
+    has_time = table.cells[time].str.contains("[0-9]").fill_null(False).to_numpy()
     if not has_time.any():
         raise InputError(f"{table.source}: there are no readings below the header.")
     others = table.where(~has_time)

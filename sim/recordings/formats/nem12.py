@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -49,7 +48,7 @@ def read_nem12(table: Table, job: Job) -> Iterator[Series]:
                 raise table.error(stream_row[rows[0]], "a 200 record needs an NMI, a unit of energy and an interval.")
             unit_name, scale = UNITS[unit.lower()]
             job.units.append(unit_name)
-            days = replace(table, cells=table.cells[rows], lines=table.lines[rows])
+            days = table.take(np.array(rows))
             yield _series(days, nmi, suffix.upper(), role, int(minutes), scale, job)
 
 

@@ -83,7 +83,8 @@ def _with_meter_ids(table: Table, layout: Layout, default_meter_id: str, job: Jo
         spellings = table.cells[name].unique()
         if len(spellings) > MAX_METERS:
             raise InputError(f"{table.source}: {shown(name)} names over {MAX_METERS:,} meters, which is the limit.")
-        meter_ids = table.cells[name].replace_strict(spellings, [meter_id_in(each) for each in spellings])
+        mended = {each: meter_id_in(each) for each in spellings if meter_id_in(each) != each}
+        meter_ids = table.cells[name].replace(mended) if mended else table.cells[name]
     table = replace(table, cells=table.cells.with_columns(meter_ids.alias(METER_COLUMN)))
     if job.wanted_meters is None or layout.homes_in_columns:
         return table

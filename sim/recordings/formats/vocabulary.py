@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from controller.errors import InputError
 from sim.recordings.numbers import shown
@@ -35,6 +36,7 @@ NOT_ELECTRICITY = (
 )
 
 
+@lru_cache(maxsize=4096)
 def has(name: str | None, pattern: str) -> bool:
     return bool(re.search(rf"\b({pattern})\b", words(name)))
 
