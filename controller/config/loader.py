@@ -1,8 +1,10 @@
 """Reads the file, and words each of pydantic's findings as a key and its fix."""
 
 import json
+import re
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -73,6 +75,14 @@ def parse_config(text: str, path: Path, *, steering: bool = True) -> Config:
         return Config.model_validate(table, context=context)
     except ValidationError as error:
         raise ConfigError(path, _mistakes(error.errors())) from None
+
+
+def salvaged_state_dir(path: Path) -> Path | None:
+    """The `state_dir` line of a config that is broken elsewhere."""
+    with suppress(InputError, ValueError):
+        if line := re.search(r"^[ \t]*state_dir[ \t]*=[^\r\n]*", read_text(path), re.MULTILINE):
+            return path.parent / str(tomllib.loads(line[0])["state_dir"])
+    return None
 
 
 def sections() -> dict[str, type[Section]]:

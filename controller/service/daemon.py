@@ -13,11 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 
-from controller.config import Config, load_config
+from controller.config import load_config
 from controller.errors import InputError, RunError
 from controller.service import faults
 from controller.service.control import Request, serving
-from controller.service.devices import Devices
 from controller.service.faults import Fault
 from controller.service.loop import TICK_S, Loop
 from controller.service.notify import notify
@@ -32,12 +31,12 @@ log = logging.getLogger(__name__)
 class Daemon:
     def __init__(self, config_path: Path) -> None:
         self._path = config_path
-        self.config = self._next_config = _checked(config_path)
+        self.config = self._next_config = load_config(config_path)
         self.settings = self.config.settings()
         self._state = StateDir(self.config.service.state_dir)
         self._status = Status(time.time(), Mode.STOOD_DOWN, Protection.NONE, faults.STARTING.message)
         self._requests: deque[Request] = deque()
-        self._warnings: dict[str, str] = {}
+        self._warnings: dict[str, str | None] = {}
         self._hand_back_fault: Fault | None = None
         self._must_stop = self._must_reload = False
 
@@ -59,6 +58,11 @@ class Daemon:
         if request is not Request.STATUS:
             self._requests.append(request)
         return self._status
+
+    def warn(self, topic: str, warning: str | None) -> None:
+        if warning and warning != self._warnings.get(topic):
+            log.warning("Warning: %s", warning)
+        self._warnings[topic] = warning
 
     def _on_signal(self, number: int, _: object) -> None:
         if number == signal.SIGHUP:
@@ -86,7 +90,7 @@ class Daemon:
                 try:
                     sides.enter_context(side(self))
                 except (OSError, RunError, InputError) as error:
-                    self._warn(name, f"a side service did not start: {error}")
+                    self.warn(name, f"a side service did not start: {error}")
 
     def _steer(self) -> None:
         """Until the process is to stop, the config changes, or a command asks for the devices."""
@@ -113,29 +117,17 @@ class Daemon:
 
     def _reload(self) -> None:
         try:
-            config = _checked(self._path)
+            config = load_config(self._path)
             if config.service.state_dir != self._state.path:
                 raise InputError("service.state_dir can only be changed by a restart")
         except InputError as error:
-            self._warn("reload", f"the edited config was not applied: {error}")
+            self.warn("reload", f"the edited config was not applied: {error}")
         else:
             self._next_config = config
             log.info("Applying the edited config")
 
-    def _warn(self, topic: str, warning: str) -> None:
-        self._warnings[topic] = warning
-        log.error("Warning: %s", warning)
-
     def _publish(self, status: Status) -> None:
-        self._status = replace(status, warnings=(*status.warnings, *self._warnings.values()))
+        self._status = replace(status, warnings=(*status.warnings, *filter(None, self._warnings.copy().values())))
         # Any local user can read systemd's status line, so it says nothing that changes with the load.
         summary = f"{status.mode}: {status.fault.message}" if status.fault else status.mode
         notify("READY=1", "WATCHDOG=1", f"STATUS={summary}")
-
-
-def _checked(path: Path) -> Config:
-    """A config whose devices can also share their buses."""
-    config = load_config(path)
-    with Bridge() as bridge:
-        Devices.open(config, bridge)
-    return config

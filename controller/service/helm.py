@@ -9,7 +9,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
-from controller.core.snapshot import Snapshot
+from controller.core.snapshot import Command, Limit, Snapshot
 from controller.errors import RunError
 from controller.service import faults
 from controller.service.alignment import Recent
@@ -80,13 +80,13 @@ class Helm:
         """Why the battery was given up. A verdict comes first, since it outlasts the others."""
         return self._verdict or self._passing or self.hand_back_fault
 
-    def steer(self, sample: Sample, now: Snapshot, power_w: float) -> None:
-        """Send `power_w`, taking the battery first if it is fit to be taken."""
+    def steer(self, sample: Sample, now: Snapshot, command: Command) -> None:
+        """Send `command`, taking the battery first if it is fit to be taken."""
         self._forget_cleared_faults()
         if sample.battery.calibrating:
             self._wait_out(faults.CALIBRATING)
         elif self.is_steering or not (self.fault or self._custody.owed):
-            self._try_to_steer(sample, now, power_w)
+            self._try_to_steer(sample, now, command)
         if not self.is_steering:
             self._hand_back_if_due()
 
@@ -125,23 +125,20 @@ class Helm:
         if now_s >= self._retry.until_s:
             self._verdict = None
 
-    def _try_to_steer(self, sample: Sample, now: Snapshot, power_w: float) -> None:
+    def _try_to_steer(self, sample: Sample, now: Snapshot, command: Command) -> None:
         try:
             if not self.is_steering:
                 self._take(sample)
-            elif verdict := self._judge(sample):
+            elif verdict := self._judge(sample, command):
                 self._stand_down(verdict)
                 return
-            self._send(0.0 if self._sign.wants_rest else power_w, now)
+            self._send(0.0 if self._sign.wants_rest else float(command.battery_kw[0]) * 1000, now)
         except BudgetError as error:
             self._stand_down(Fault.of(Cause.BUDGET_SPENT, "sparing the battery's flash", error))
         except NotReadyError as error:
             self._wait_out(Fault.of(Cause.NOT_READY, "the battery", error))
-        except (LinkError, ReadingError) as error:
-            if not self.is_steering or self._clock.monotonic() - self._sent_s > STALE_S:
-                self._wait_out(Fault.of(Cause.BATTERY_SILENT, "the battery", error))
         except DeviceError as error:
-            self._stand_down(Fault.of(Cause.REFUSED, "the battery", error))
+            self._bear(error)
         except OSError as error:
             self._wait_out(Fault.of(Cause.DISK, "the hand-back record cannot be saved", error))
 
@@ -150,13 +147,14 @@ class Helm:
         self._follow, self._sign = self._new_watches()
         self._sent_s = self._clock.monotonic()
         self._commanded.add(self._sent_s, sample.battery.power_w)  # Where it sets off from.
-        self._sign.judge(sample, self._sent_s)
+        self._sign.judge(sample, self._sent_s, at_rating=False)
         self.is_steering = True
 
     def _new_watches(self) -> tuple[FollowWatch, SignWatch]:
-        return FollowWatch(self._commanded, self._gauge, self._lag_s), SignWatch(self._commanded, self._lag_s)
+        follow = FollowWatch(self._commanded, self._gauge, self._lag_s, self._clock.monotonic())
+        return follow, SignWatch(self._commanded, self._lag_s)
 
-    def _judge(self, sample: Sample) -> Fault | None:
+    def _judge(self, sample: Sample, command: Command) -> Fault | None:
         now_s = self._clock.monotonic()
         if sample.battery.control is Control.OVERWRITTEN:
             return faults.SECOND_CONTROLLER
@@ -165,13 +163,24 @@ class Helm:
                 return faults.CONTROL_LOST
             self._battery.take_control()
             self._rearms_s.append(now_s)
-        return self._follow.judge(sample, now_s) or self._sign.judge(sample, now_s)
+        at_rating = command.binding[0] == Limit.RATING
+        verdict = self._follow.judge(sample, now_s, self._setpoints.grid_target_w)
+        return verdict or self._sign.judge(sample, now_s, at_rating=at_rating)
 
     def _send(self, power_w: float, now: Snapshot) -> None:
         setpoint_w, commanded_w = self._setpoints.choose(power_w, now)
         self._commanded.add(self._clock.monotonic(), commanded_w)
         self._battery.command(setpoint_w)
         self._sent_s = self._clock.monotonic()
+
+    def _bear(self, error: DeviceError) -> None:
+        """One failed command may be a lost frame, or a loss of control that the next reading will show."""
+        if self.is_steering and self._clock.monotonic() - self._sent_s <= STALE_S:
+            return
+        if isinstance(error, LinkError | ReadingError):
+            self._wait_out(Fault.of(Cause.BATTERY_SILENT, "the battery", error))
+        else:
+            self._stand_down(Fault.of(Cause.REFUSED, "the battery", error))
 
     def _wait_out(self, fault: Fault) -> None:
         self._passing, self.is_steering = fault, False

@@ -131,7 +131,7 @@ class Loop:
         elif self._config.service.read_only or self._store.memo.paused:
             self._helm.stand_by()
         else:
-            self._helm.steer(sample, now, float(tick.command.battery_kw[0]) * 1000)
+            self._helm.steer(sample, now, tick.command)
 
         if tick.ended:
             self._journal.add(tick.ended)

@@ -1,6 +1,5 @@
 """The side service that keeps a dynamic tariff's prices up to date."""
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +7,6 @@ from contextlib import contextmanager
 from controller.config.prices import read_prices
 from controller.errors import InputError
 from controller.service.sides import Host
-
-log = logging.getLogger(__name__)
 
 REFRESH_S = 900.0
 RETRY_S = 60.0
@@ -26,9 +23,9 @@ def feeding_prices(host: Host) -> Iterator[None]:
         while section and section.dynamic_prices and tariff and not stopped.wait(wait_s):
             try:
                 tariff.series, wait_s = read_prices(section.dynamic_prices, zone), REFRESH_S
+                host.warn("prices", None)
             except InputError as error:
-                if wait_s != RETRY_S:
-                    log.warning("Keeping the last prices: %s", error)
+                host.warn("prices", f"keeping the last prices: {error}")
                 wait_s = RETRY_S
 
     threading.Thread(target=feed, name="prices", daemon=True).start()

@@ -1,14 +1,11 @@
 """Hands the battery back from outside the service: after a crash, or because a technician says so."""
 
-import re
 import time
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 
 from controller.config import load_config
-from controller.config.devices import BatterySection
-from controller.config.loader import read_text
+from controller.config.loader import salvaged_state_dir
 from controller.config.schema import DEFAULT_STATE_DIR
 from controller.errors import InputError, RunError
 from controller.service.control import Request, ask, ownership
@@ -17,6 +14,7 @@ from controller.service.faults import Cause, Fault
 from controller.service.state_dir import StateDir
 from firmware_bridge.address import parse_address
 from firmware_bridge.bridge import Bridge
+from firmware_bridge.clock import Clock
 from firmware_bridge.errors import DeviceError, SetupError
 
 RETRY_WAITS_S = (1.0, 2.0, 4.0)
@@ -32,7 +30,7 @@ def release(config_path: Path, state_dir: Path | None, *, url: str | None = None
         config = load_config(config_path, steering=False)
         section, state_dir = config.battery, state_dir or config.service.state_dir
     except InputError as error:
-        state_dir, config_error = state_dir or _salvaged_state_dir(config_path), error
+        state_dir, config_error = state_dir or salvaged_state_dir(config_path), error
     state = StateDir(state_dir or DEFAULT_STATE_DIR)
 
     is_running = ask(state, Request.PAUSE) is not None
@@ -43,8 +41,21 @@ def release(config_path: Path, state_dir: Path | None, *, url: str | None = None
     with ownership(state):
         if forget and (state.path / OWED).exists():
             return f"The battery was not handed back. Its record is now {state.set_aside(OWED)}."
-        _hand_back(state, section, url)
+        with Bridge() as bridge:
+            hand_back_patiently(Custody(state, bridge, section), time, url)
     return "The battery is under its own control." + is_running * " The service is paused until `loadveil resume`."
+
+
+def hand_back_patiently(custody: Custody, clock: Clock, url: str | None = None) -> None:
+    for wait_s in RETRY_WAITS_S:
+        with suppress(DeviceError):
+            return custody.hand_back(url)
+        clock.sleep(wait_s)
+    try:
+        return custody.hand_back(url)
+    except DeviceError as error:
+        fault = Fault.of(Cause.HAND_BACK_FAILED, "the battery was not handed back", error)
+        raise RunError(f"{fault}. Run `loadveil release` again; see its --url and --forget") from None
 
 
 def _check_url(url: str) -> None:
@@ -52,25 +63,3 @@ def _check_url(url: str) -> None:
         parse_address(url)
     except SetupError as error:
         raise InputError(f"--url: {error}") from None
-
-
-def _salvaged_state_dir(config_path: Path) -> Path | None:
-    """The `state_dir` line of a config that is broken elsewhere."""
-    with suppress(InputError, ValueError, TypeError):
-        if line := re.search(r"^[ \t]*state_dir[ \t]*=[^\r\n]*", read_text(config_path), re.MULTILINE):
-            return config_path.parent / str(tomllib.loads(line[0])["state_dir"])
-    return None
-
-
-def _hand_back(state: StateDir, section: BatterySection | None, url: str | None) -> None:
-    with Bridge() as bridge:
-        custody = Custody(state, bridge, section)
-        for wait_s in RETRY_WAITS_S:
-            with suppress(DeviceError):
-                return custody.hand_back(url)
-            time.sleep(wait_s)
-        try:
-            return custody.hand_back(url)
-        except DeviceError as error:
-            fault = Fault.of(Cause.HAND_BACK_FAILED, "the battery was not handed back", error)
-            raise RunError(f"{fault}. Its record is kept; see --url and --forget if it has moved or gone") from None

@@ -1,0 +1,151 @@
+"""The real process, on real sockets and the real clock. Each test waits for a condition, never for a time."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import tomllib
+from contextlib import ExitStack
+
+import pytest
+
+from controller.commands import main
+from controller.service import release
+from controller.service.control import SOCKET, Request, ask, ownership
+from controller.service.custody import OWED
+from controller.service.state_dir import StateDir
+
+CONFIG = """{devices}
+capacity_kwh = 5
+max_charge_kw = 2.5
+max_discharge_kw = 2.5
+[privacy]
+policy = "best-effort"
+[status]
+enabled = false
+[service]
+state_dir = "{state}"
+"""
+
+
+def python(package, *words, **options):
+    code = f"import sys; from {package}.commands import main; sys.exit(main())"
+    return subprocess.Popen([sys.executable, "-c", code, *map(str, words)], text=True, **options)
+
+
+def eventually(condition):
+    deadline_s = time.monotonic() + 120
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline_s
+        time.sleep(0.05)
+    return outcome
+
+
+class Gateway:
+    def __init__(self, folder, devices, stack):
+        self.state = StateDir(folder / ("deep" * 30))
+        self.config = folder / "config.toml"
+        self.config.write_text(CONFIG.format(devices=devices, state=self.state.path.name))
+        self._stack = stack
+
+    def start(self, **environment):
+        process = python("controller", "run", "--config", self.config, env=os.environ | environment)
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        self.until(lambda status: status.mode == "steering")
+        return process
+
+    def until(self, condition):
+        return eventually(lambda: (status := ask(self.state)) and condition(status))
+
+    def command(self, *words):
+        return main([*words, "--config", str(self.config)])
+
+    @property
+    def holds_battery(self):
+        return (self.state.path / OWED).exists()
+
+
+@pytest.fixture
+def gateway(tmp_path):
+    options = ["--meter-port", 0, "--battery-port", 0, "--battery-profile", "victron-ess", "--load-w", 700]
+    with ExitStack() as stack:
+        plant = stack.enter_context(python("sim", "plant", *options, stdout=subprocess.PIPE))
+        stack.callback(plant.kill)
+        devices = ""
+        while "unit_id" not in tomllib.loads(devices).get("battery", {}):
+            devices += plant.stdout.readline() or pytest.fail("the plant did not start")
+        yield Gateway(tmp_path, devices, stack)
+
+
+def test_a_day_in_the_life_of_the_service(gateway, capsys):
+    address = f"@loadveil-test-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("\0" + address[1:])
+        systemd.settimeout(120)
+        process = gateway.start(NOTIFY_SOCKET=address)
+        assert systemd.recv(1000) == b"READY=1"
+        assert b"WATCHDOG=1" in systemd.recv(1000)
+
+    second = python("controller", "run", "--config", gateway.config, stderr=subprocess.PIPE)
+    assert "already running" in second.communicate()[1]
+    assert second.returncode == 1
+
+    with ownership(gateway.state):
+        assert not gateway.holds_battery
+        gateway.until(lambda status: status.mode == "lent")
+    gateway.until(lambda status: status.mode == "steering")
+
+    good = gateway.config.read_text()
+    gateway.config.write_text(good.replace("capacity_kwh = 5", "capacity_kwh = 5000"))
+    process.send_signal(signal.SIGHUP)
+    gateway.until(lambda status: status.mode == "steering" and "watt-hours" in "".join(status.warnings))
+    gateway.config.write_text(
+        good.replace("[privacy]", 'lag_s = 4\n[tariff]\nprice = 1\ndynamic_prices = "p"\n[privacy]')
+    )
+    process.send_signal(signal.SIGHUP)
+    gateway.until(lambda status: status.lag_s == 4 and ["last prices" in each for each in status.warnings] == [True])
+
+    assert gateway.command("release") == 0
+    assert "paused until" in capsys.readouterr().out
+    gateway.until(lambda status: status.mode == "paused" and not status.holds_battery)
+    ask(gateway.state, Request.RESUME)
+    gateway.until(lambda status: status.mode == "steering")
+
+    process.terminate()
+    assert process.wait() == 0
+    assert not gateway.holds_battery
+    assert not (gateway.state.path / SOCKET).exists()
+
+
+def test_release_works_after_a_kill_with_a_broken_config(gateway, capsys, monkeypatch):
+    process = gateway.start()
+    process.kill()
+    process.wait()
+    record = (gateway.state.path / OWED).read_bytes()
+    gateway.config.write_text("[[[\n" + gateway.config.read_text())
+    monkeypatch.setattr(release, "RETRY_WAITS_S", (0,))
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert gateway.command("release", "--url", f"tcp://127.0.0.1:{closed.getsockname()[1]}") == 1
+    assert "was not handed back" in capsys.readouterr().err
+    assert gateway.command("release", "--url", "nonsense") == 2
+    assert gateway.holds_battery
+
+    assert gateway.command("release") == 0
+    assert not gateway.holds_battery
+    assert gateway.command("release") == 0
+    assert "Nothing to do" in capsys.readouterr().out
+
+    (gateway.state.path / OWED).write_bytes(record)
+    assert gateway.command("release", "--forget") == 0
+    assert (gateway.state.path / f"{OWED}.set-aside-1").read_bytes() == record
+
+
+def test_release_does_not_claim_success_when_it_cannot_know_the_state_folder(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(release, "DEFAULT_STATE_DIR", tmp_path / "state")
+    assert main(["release", "--config", str(tmp_path / "gone.toml")]) == 2
+    assert "--state-dir" in capsys.readouterr().err

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+
+from controller.service.alignment import Aligner
+from controller.service.status import Mode, Protection
+from sim.plant import Fault
+from sim.plant.catalogue import BATTERIES
+
+
+def kettle(at_s):
+    return 600 + 1500 * (20.3 <= at_s < 70.3)
+
+
+@pytest.mark.parametrize("battery", BATTERIES)
+@pytest.mark.parametrize(("meter", "within_s"), [("eastron-sdm630", 10), ("dsmr-4", 30)])
+def test_a_step_is_hidden_in_time_and_without_oscillation(site, battery, meter, within_s):
+    bench = site(kettle, meter=meter, battery=battery, hardware={"lag_s": 3})
+    with bench.start() as loop:
+        moments = bench.run(loop, 110)
+    for start_s, end_s, direction in [(20.3, 70, -1), (70.3, 110, 1)]:
+        assert moments.between(start_s + within_s, end_s).of("grid_w") == pytest.approx(
+            [600] * len(moments.between(start_s + within_s, end_s)), abs=0.2 * 1500
+        )
+        backwards_w = np.minimum(direction * np.diff(moments.between(start_s + 1, end_s).of("battery_w")), 0)
+        assert backwards_w.sum() > -50
+    assert not bench.plant.violations
+
+
+@pytest.mark.parametrize("skew_s", [-2, -1, 0, 1, 2])
+@pytest.mark.parametrize("lag_s", [1, 3, 6])
+def test_a_skew_between_the_readings_does_not_ring(skew_s, lag_s):
+    aligner, commands_w = Aligner(lag_s), [0.0] * 10
+    for now_s in range(10, 60):
+        load_w = 600 + 1500 * (now_s >= 20)
+        aligner.measured.add(now_s, commands_w[now_s - lag_s - max(skew_s, 0)])
+        grid_w = load_w + commands_w[now_s - lag_s + min(skew_s, 0)]
+        commands_w.append(600 - aligner.estimate(grid_w, now_s, 1).load_w)
+        aligner.commanded.add(now_s, commands_w[-1])
+    assert commands_w[20:] == [-1500] * 40
+
+
+def test_a_cached_reading_does_not_wind_the_output_up(site):
+    bench = site()
+    bench.plant.inject(Fault.FROZEN, 10, after_s=11.5, device="meter")
+    with bench.start() as loop:
+        moments = bench.run(loop, 30)
+    assert min(moments.of("battery_w")) == pytest.approx(-1500, abs=30)
+    assert moments.is_steering
+
+
+def test_a_pulse_shorter_than_the_dwell_is_not_chased_into_export(site):
+    bench = site(lambda at_s: 300 + 2000 * (10 <= at_s < 11))
+    with bench.start() as loop:
+        assert min(bench.run(loop, 25).between(8).of("grid_w")) > 250
+
+
+def test_discharge_is_cut_at_once_and_reversed_only_after_a_dwell(site):
+    bench = site(lambda at_s: 600 if at_s < 5 else 2100 if at_s < 25 else 100)
+    with bench.start() as loop:
+        readings = [moment.status.readings for moment in bench.run(loop, 30).between(24)]
+    commands_w = [each.command_w for each in readings if each.load_w < 200]
+    assert commands_w[0] == 0
+    assert commands_w[1] == pytest.approx(500, abs=20)
+
+
+def test_a_derated_battery_is_no_fault_and_winds_nothing_up(site):
+    bench = site(lambda at_s: 600 + 2000 * (5 <= at_s < 65), battery="marstek-venus")
+    bench.plant.inject(Fault.DERATING, amount=0.4)
+    with bench.start() as loop:
+        moments = bench.run(loop, 85)
+    assert moments.is_steering
+    assert moments.between(60, 65).of("battery_w")[-1] == pytest.approx(-1000)
+    assert moments[-1].plant.grid_w == pytest.approx(560, abs=15)  # The 1 kW minute is made up over the half hour.
+
+
+def test_the_interval_lands_on_its_target_despite_the_lag(site):
+    bench = site(
+        lambda at_s: 600 + 1500 * (at_s >= 70), tables={"privacy": {"policy": "best-effort", "interval_minutes": 5}}
+    )
+    with bench.start() as loop:
+        state = bench.run(loop, 300)[-1].plant
+    assert state.import_kwh == pytest.approx(0.6 / 12, rel=0.015)
+
+
+def test_the_default_policy_protects_from_the_first_minute(site):
+    bench = site(lambda at_s: 600 + 1500 * (at_s >= 20), meter="dsmr-4", tables={"privacy": {}})
+    with bench.start() as loop:
+        last = bench.run(loop, 45)[-1]
+    assert last.plant.battery_w < -1200
+    assert sum(last.status.weights.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("load_w", "hardware", "keys", "reason"),
+    [
+        (2100, {}, {}, "discharging"),
+        (5000, {}, {}, "beyond the battery's power"),
+        (2100, {"soc_percent": 10}, {}, "empty"),
+        (100, {"soc_percent": 95}, {}, "full"),
+        (2100, {"soc_percent": 30}, {"backup_reserve_percent": 30}, "backup reserve"),
+    ],
+)
+def test_the_status_says_how_well_the_home_is_hidden_and_why(site, load_w, hardware, keys, reason):
+    bench = site(lambda at_s: 600 if at_s < 3 else load_w, hardware=hardware, tables={"battery": keys})
+    with bench.start() as loop:
+        status = bench.run(loop, 15)[-1].status
+    assert reason in status.reason
+    assert status.protection is (Protection.FULL if reason == "discharging" else Protection.PARTIAL)
+
+
+def test_the_fuse_of_the_batterys_phase_is_kept(site):
+    wiring = {"timezone": "UTC", "phases": 3, "battery_phase": "L1", "fuse_a": 10}
+    bench = site(lambda at_s: 4000 if at_s < 3 else 2000, tables={"site": wiring})
+    with bench.start() as loop:
+        last = bench.run(loop, 20)[-1]
+    assert last.plant.battery_w == pytest.approx(2300 - 2000 / 2, abs=10)
+    assert last.status.limit == "FUSE"
+
+
+def test_read_only_runs_everything_but_the_writes(site):
+    bench = site(tables={"service": {"read_only": True}})
+    with bench.start() as loop:
+        status = bench.run(loop, 25)[-1].status
+    assert (status.mode, bench.plant.writes) == (Mode.READ_ONLY, 0)
+    assert status.readings.load_w == pytest.approx(2100, abs=5)
+    assert status.readings.command_w < -1400
