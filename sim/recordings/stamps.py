@@ -19,12 +19,14 @@ SPREADSHEET_DAY_OF_1970 = 25569
 SPREADSHEET_DAYS = (30_000, 80_000)
 UNIX_TIMES_S = (1e8, 1e10)
 
-DATE = re.compile(r"\d{1,4}[-/. ]+(\d{1,2}|[A-Za-z]{3,9})[-/., ]+\d{1,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}")
+WEEKDAY = r"(?i:(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )"
+DATE = re.compile(WEEKDAY + r"?(\d{1,4}[-/. ]+(\d{1,2}|[A-Za-z]{3,9})[-/., ]+\d{1,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4})")
 CLOCK = re.compile(
     r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d([.,]\d+)?))?\s*((?P<half>[ap])\.?m\.?)?\s*"
     r"(?P<zone>(z|utc|gmt)?\s*((?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?)",
     re.IGNORECASE,
 )
+RANGE_END = re.compile(r" (-|–|to) .*")
 UNMISTAKABLE_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 DATES_BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 
@@ -65,7 +67,8 @@ def _parse(table: Table, columns: Sequence[str], date_order: str | None, usual_o
         seconds, is_absolute = _days(table, dates, date_order, usual_order).astype(np.float64) * DAY_S, False
         clocks = text.str.extract(r"(\d{1,2}:\d\d.*)$").fill_null("0:00")
     if len(columns) == 2:
-        clocks = table.cells[columns[1]].str.replace(r"^\S+[ T](\d{1,2}:)", "$1").fill_null("")
+        clocks = table.cells[columns[1]].str.replace(r"^[^:]+[ T](\d{1,2}:)", "$1").fill_null("")
+        clocks = clocks.str.replace(r"^(\d{1,2}:\d\d)-(\d{1,2}:\d\d)$", "$1 - $2")  # A range, not an offset.
     clock_s, has_offset = _clocks(table, clocks)
     seconds = seconds + clock_s
     first_s, last_s = ((date(year, 1, 1) - UNIX_DAY_ZERO).days * DAY_S for year in (FIRST_YEAR, LAST_YEAR + 1))
@@ -127,7 +130,8 @@ def _days(table: Table, dates: pl.Series, date_order: str | None, usual_order: s
 def _days_until_failure(spellings: list[str], order: str) -> list[int]:
     days = []
     for spelling in spellings:
-        day = _day(" ".join(re.findall(r"[^\W_]+", spelling)), (*UNMISTAKABLE_DATES, *DATES_BY_ORDER[order]))
+        parts = re.findall(r"[^\W_]+", re.sub(f"^{WEEKDAY}", "", spelling))
+        day = _day(" ".join(parts), (*UNMISTAKABLE_DATES, *DATES_BY_ORDER[order]))
         if day is None:
             break
         days.append(day)
@@ -148,7 +152,7 @@ def _clocks(table: Table, clocks: pl.Series) -> tuple[Floats, Bools]:
     spellings, places = _distinct(clocks)
     seconds, has_offset = np.empty(len(spellings)), np.empty(len(spellings), dtype=np.bool_)
     for place, spelling in enumerate(spellings):
-        clock = CLOCK.fullmatch(spelling)
+        clock = CLOCK.fullmatch(RANGE_END.sub("", spelling))
         if not clock or (int(clock["hour"]), int(clock["minute"])) > ((12, 59) if clock["half"] else (24, 0)):
             row = int((places == place).argmax())
             raise table.error(row, f"{shown(spelling)} is not a time of day, such as 18:30 or 18:30:00+01:00.")

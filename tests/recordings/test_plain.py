@@ -60,6 +60,9 @@ VARIANTS = {
     "month first, AM and PM": table(time="%m/%d/%y %I:%M %p"),
     "dots": table(time="%d.%m.%Y %H:%M"),
     "month names": table(time="%d %b %Y %H:%M"),
+    "weekdays": table(row='"{t}",{v}', time="%a, %d %B %Y %H:%M"),
+    "ranges": table("Date,Time,Interval kWh", time="%Y-%m-%d,%H:%M-23:59"),
+    "a row counter": ["id,time,kwh", *(f"{row},{line}" for row, line in enumerate(CLEAN[1:]))],
     "digits only": table(time="%Y%m%d%H%M"),
     "date and time apart": table("Date,Start time,End time,kWh", time="%Y-%m-%d,%H:%M,23:59"),
     "Z": table(time=ISO + ".000Z"),
@@ -131,6 +134,11 @@ def test_an_open_question_names_the_option_that_settles_it(read, lines, message,
     with pytest.raises(InputError, match=message):
         read(lines)
     assert_is_the_clean_home(read(lines, **options))
+
+
+def test_an_aggregate_too_small_for_watts_is_asked_about(read):
+    with pytest.raises(InputError, match="--unit"):
+        read(table("time,aggregate"))
 
 
 def test_day_and_month_are_not_guessed(read):

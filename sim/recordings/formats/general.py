@@ -7,7 +7,16 @@ import polars as pl
 
 from sim.recordings.formats.header import NotReadingsError, looks_like_time
 from sim.recordings.formats.layout import Layout, column
-from sim.recordings.formats.vocabulary import END, EXPORT, METER, NOT_ELECTRICITY, TIME, has, names_a_quantity
+from sim.recordings.formats.vocabulary import (
+    END,
+    EXPORT,
+    METER,
+    NOT_ELECTRICITY,
+    TIME,
+    has,
+    is_exactly,
+    names_a_quantity,
+)
 from sim.recordings.numbers import is_numeric
 from sim.recordings.stamps import CLOCK, DATE
 from sim.recordings.table import Table, words
@@ -22,8 +31,8 @@ def general_layout(table: Table) -> Layout:
     if label and not any(has(each, f"{EXPORT}|gas") for each in table.cells[label].unique().head(50)):
         label = None
     quantities = [name for name in reading_columns(table, [*time, meter]) if names_a_quantity(name)]
-    if meter and not quantities and table.cells[meter].head(200).str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").any():
-        meter = None  # These are readings, of a home that happens to be called "home".
+    if meter and not _names_meters(table.cells[meter], has_quantity=bool(quantities)):
+        meter = None
     return Layout(
         "Plain table",
         time=tuple(_pattern(name) for name in time),
@@ -55,11 +64,18 @@ def time_columns(table: Table) -> list[str]:
     dates = [name for name in by_merit if _holds_dates(name, top[name])]
     if not dates:
         raise NotReadingsError(f"{table.source}: no column holds dates and times, such as 2024-01-31T18:30.")
-    clocks = [name for name in by_merit if any(CLOCK.fullmatch(cell) for cell in top[name].drop_nulls())]
+    clocks = [name for name in by_merit if any(CLOCK.match(cell) for cell in top[name].drop_nulls())]
     with_time_of_day = [name for name in dates if _has_time_of_day(top[name])]
     if with_time_of_day and not (clocks and has(with_time_of_day[0], END)):
         return with_time_of_day[:1]
     return [dates[0], *clocks[:1]]
+
+
+def _names_meters(cells: pl.Series, has_quantity: bool) -> bool:
+    """An `id` may only count the rows, and a wide table may have a home called `home`."""
+    if has_quantity:
+        return not (is_exactly(cells.name, "id") and cells.is_unique().all())
+    return not cells.head(200).str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").any()
 
 
 def _holds_dates(name: str, top: pl.Series) -> bool:

@@ -7,12 +7,13 @@ import numpy as np
 
 from models.arrays import Floats
 from sim.recordings.formats.layout import Layout
-from sim.recordings.formats.vocabulary import TARIFF, has, is_exactly
+from sim.recordings.formats.vocabulary import TARIFF, has, is_exactly, unit_in
 from sim.recordings.numbers import shown
 from sim.recordings.series import UNIT_SCALES, Job, Kind, Role, Series, kind_of
 
 IMPLAUSIBLE_KW = 50.0
 """No home averages this much."""
+LEAST_PEAK_W = 25.0
 SUSPECT_RISES, SUSPECT_RISES_OF_PLAIN_KWH = 48, 500
 """So many rises with hardly a fall, and values that are said to be each interval's are doubted."""
 
@@ -44,7 +45,7 @@ def in_kwh_or_kw(every: Sequence[Unscaled], layout: Layout, job: Job) -> list[Se
         if kind is Kind.ENERGY and (series.meter_id in counting_meters or _is_register(each, unit, layout)):
             kind, unit = Kind.REGISTER, unit or _register_unit(each)
             counting_meters.add(series.meter_id)
-        if unit is None:
+        if unit is None or (is_flow and not job.options.unit and _is_too_small_for_watts(each)):
             raise series.error(0, f"{shown(each.heading)} has no unit. Pass --unit kWh, Wh, kW or W.")
         if is_flow:
             job.units.append(f"cumulative {unit}" if kind is Kind.REGISTER else unit)
@@ -72,6 +73,12 @@ def _is_register(each: Unscaled, unit: str | None, layout: Layout) -> bool:
         cause = f"{shown(each.heading)} keeps rising, as a register does. Pass --cumulative or --no-cumulative."
         raise each.series.error(0, cause)
     return False
+
+
+def _is_too_small_for_watts(each: Unscaled) -> bool:
+    """For a layout whose watts go without saying, in a file that may only resemble it."""
+    is_assumed = each.stated_unit == "W" and not unit_in(each.heading)
+    return is_assumed and 0 < np.fmax.reduce(each.series.values) < LEAST_PEAK_W
 
 
 def _register_unit(each: Unscaled) -> str | None:

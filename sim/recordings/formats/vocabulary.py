@@ -25,11 +25,13 @@ END = r"end|ending|until|to"
 METER = r"(meter|home|house|household|customer|site|lcl|data)( ?(id|number|no|name))?|id|mprn|mpan|nmi|ean|prm"
 IMPORT = r"import|imports|imported|offtake|delivered|bezug|afname"
 CONSUMPTION = r"consumption|consumed|usage|use|used|load|demand|verbrauch|verbruik|consommation|consumo"
-OTHER_LOAD = r"net|grid|mains|aggregate|total|power|energy|electricity|value|reading|quantity|volume|wert|valeur"
+OTHER_LOAD = r"net|grid|mains?|aggregate|total|power|energy|electricity|value|reading|quantity|volume|wert|valeur"
 EXPORT = r"export|exports|exported|feed ?in|injection|returned|received|einspeisung|teruglevering|injectie"
 SOLAR = r"solar|pv|generation|generated|gen|production|produced"
 TARIFF = r"[tl][1-4]|(tariff|tarif|rate|phase) [1-4]|(off ?)?peak|day|night|high|low"
-FILLER = r"active|electric|electrical|mean|average|avg|meter|whole|house|home|real|in|per|half|hour|hh|cumulative"
+FILLER = (
+    r"active|electric|electrical|mean|average|avg|meter|whole|house|home|real|in|per|half|hour|hh|interval|cumulative"
+)
 NOT_ELECTRICITY = (
     r"cost|price|charge|gas|m3|temp|temperature|humidity|voltage|volts?|amps?|frequency|reactive|k?varh?|kva|factor"
     r"|quality|status|flags?|issues|notes?|index|unnamed|column\d+|year|month|weekday|soc|percent"
