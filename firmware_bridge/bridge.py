@@ -1,16 +1,14 @@
 """Opening devices. Those on one bus share one link."""
 
-import os
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Self
 
 from firmware_bridge import ports
-from firmware_bridge.address import Address, SerialAddress
+from firmware_bridge.address import Address, BrokerAddress, bus_of, check_sharing
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import Battery, Meter, MeterReading, Storage, WriteBudget
-from firmware_bridge.errors import SetupError
 from firmware_bridge.modbus import ModbusLink
 from firmware_bridge.modbus_battery import ModbusBattery
 from firmware_bridge.modbus_meter import ModbusMeter
@@ -37,19 +35,28 @@ class Bridge:
     def meter(self, profile: MeterProfile, url: str, unit_id: int | None = None, *, reverse: bool = False) -> Meter:
         """`reverse` is for a meter that is wired the wrong way round."""
         meter: Meter
-        if profile.read:
+        if isinstance(address := profile.address(url), BrokerAddress):
+            from firmware_bridge.mqtt_devices import MqttMeter
+
+            meter = self._closers.enter_context(closing(MqttMeter(profile, address, self._clock)))
+        elif profile.read:
             registers = self._registers(profile, url, unit_id)
             meter = ModbusMeter(profile.read, registers, frozenset(profile.registers), self._clock)
         else:
             parser = P1Parser if profile.protocol == "p1" else SmlParser
-            meter = StreamMeter(profile, profile.address(url), parser, self._clock, self._open_port)
+            meter = StreamMeter(profile, address, parser, self._clock, self._open_port)
             self._closers.callback(meter.close)
         return ReversedMeter(meter) if reverse else meter
 
     def battery(
         self, profile: BatteryProfile, url: str, unit_id: int | None = None, *, budget: WriteBudget = refuse_wear
     ) -> Battery:
-        return ModbusBattery(profile, self._registers(profile, url, unit_id), budget, self._clock)
+        if isinstance(address := profile.address(url), BrokerAddress):
+            from firmware_bridge.mqtt_devices import MqttBattery
+
+            return self._closers.enter_context(closing(MqttBattery(profile, address, self._clock)))
+        assert profile.read, "every Modbus profile has formulas"
+        return ModbusBattery(profile, profile.read, self._registers(profile, url, unit_id), budget, self._clock)
 
     def close(self) -> None:
         """Close every port. This hands nothing back."""
@@ -65,14 +72,12 @@ class Bridge:
         return Registers(profile, self._link(profile.address(url)), profile.unit_id if unit_id is None else unit_id)
 
     def _link(self, address: Address) -> ModbusLink:
-        bus = os.path.realpath(address.path) if isinstance(address, SerialAddress) else str(address)
+        bus = bus_of(address)
         if bus not in self._links:
             self._links[bus] = ModbusLink(address, self._clock, self._open_port)
             self._closers.callback(self._links[bus].close)
-        link = self._links[bus]
-        if (ours := _manner(address)) != (theirs := _manner(link.address)):
-            raise SetupError(f"two devices share {address}, so they cannot use both {theirs} and {ours}")
-        return link
+        check_sharing(address, self._links[bus].address)
+        return self._links[bus]
 
 
 class ReversedMeter:
@@ -82,7 +87,3 @@ class ReversedMeter:
     def read(self) -> MeterReading:
         reading = self._meter.read()
         return replace(reading, power_w=-reading.power_w, phases_w=tuple(-watts for watts in reading.phases_w))
-
-
-def _manner(address: Address) -> str:
-    return str(address.line) if isinstance(address, SerialAddress) else f"{address.scheme}://"

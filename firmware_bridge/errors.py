@@ -14,7 +14,11 @@ class DeviceError(Exception):
 
 
 class LinkError(DeviceError):
-    """The port would not open, or no valid answer came."""
+    """No valid answer came."""
+
+
+class PortError(LinkError):
+    """The port would not open."""
 
 
 class RefusedError(DeviceError):

@@ -14,7 +14,7 @@ from firmware_bridge.clock import Clock
 from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, Control, Settings, WriteBudget
 from firmware_bridge.errors import BudgetError, HandBackError, NotReadyError, ReadingError, RefusedError
 from firmware_bridge.formula import Formula
-from firmware_bridge.profiles.schema import SETPOINT, BatteryProfile, Write
+from firmware_bridge.profiles.schema import SETPOINT, BatteryFormulas, BatteryProfile, Write
 from firmware_bridge.registers import Registers
 
 READ_BACK_LAG_S = 5.0
@@ -36,7 +36,15 @@ class Written:
 
 
 class ModbusBattery:
-    def __init__(self, profile: BatteryProfile, registers: Registers, budget: WriteBudget, clock: Clock) -> None:
+    def __init__(
+        self,
+        profile: BatteryProfile,
+        formulas: BatteryFormulas,
+        registers: Registers,
+        budget: WriteBudget,
+        clock: Clock,
+    ) -> None:
+        self._formulas = formulas
         self._profile = profile
         self._registers = registers
         self._budget = budget
@@ -44,14 +52,14 @@ class ModbusBattery:
         self._efficiency = profile.inverter_efficiency if profile.side == "dc" else 1.0
         steering = (*profile.take_control, *profile.command)
         self._verified = frozenset(write.to for write in steering if write.verify)
-        self._polled = frozenset(profile.read.names) | _names(steering)
+        self._polled = frozenset(formulas.names) | _names(steering)
         self._values: Mapping[str, float] = {}
         self._written: dict[str, Written] = {}
         self._in_control = False
 
     def read(self) -> BatteryReading:
         values = self._values = self._registers.poll(self._polled)
-        formulas = self._profile.read
+        formulas = self._formulas
         power_w, soc_percent = formulas.power_w(values), formulas.soc_percent(values)
         if power_w is None or soc_percent is None:
             raise self._registers.no_value("battery power" if power_w is None else "the state of charge")

@@ -10,7 +10,7 @@ from typing import Protocol
 import serial
 
 from firmware_bridge.address import Address, NetworkAddress, SerialAddress
-from firmware_bridge.errors import LinkError
+from firmware_bridge.errors import LinkError, PortError
 
 CHUNK_BYTES = 65536
 CONNECT_TIMEOUT_S = 2.0
@@ -69,7 +69,7 @@ class SerialPort:
         except (OSError, termios.error) as error:
             code = error.errno if isinstance(error, OSError) else None
             cause = SERIAL_CAUSES.get(code or 0, f"it is not a serial port, or it cannot do {line}")
-            raise LinkError(f"cannot open {address}", cause) from None
+            raise PortError(f"cannot open {address}", cause) from None
 
     def send(self, data: bytes) -> None:
         self._serial.write(data)
@@ -93,7 +93,7 @@ def connection_failure(address: Address, error: OSError) -> LinkError:
             causes = ["the host name is misspelt or unknown on this network"]
         case _:
             causes = ["wrong IP address", "the device is off or on another network"]
-    return LinkError(f"cannot connect to {address}: {error.strerror or error}", *causes)
+    return PortError(f"cannot connect to {address}: {error.strerror or error}", *causes)
 
 
 def broken_port(address: Address, error: OSError) -> LinkError:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, model_validator
 
 from firmware_bridge import formula
-from firmware_bridge.address import Address, Line, parse_address
+from firmware_bridge.address import BROKER_SCHEMES, Address, BrokerAddress, Line, parse_address
 from firmware_bridge.devices import Storage
 from firmware_bridge.errors import SetupError
 
@@ -16,6 +16,13 @@ Seconds = Annotated[float, Field(ge=0, le=3600)]
 
 SETPOINT = "setpoint_w"
 """The name under which a `command` formula sees the setpoint."""
+
+SCHEMES = {
+    "modbus": ("tcp", "rtu", "rtu-tcp"),
+    "p1": ("serial", "tcp"),
+    "sml": ("serial", "tcp"),
+    "mqtt": BROKER_SCHEMES,
+}
 
 RISKS = {
     "flash-wear": "the maker does not say that its setpoint may be written often, so writes may wear out its flash",
@@ -70,7 +77,7 @@ class Profile(Table):
     sources: tuple[str, ...] = ()
     setup: str = ""
     """What the installer has to do on the device."""
-    protocol: Literal["modbus", "p1", "sml"] = "modbus"
+    protocol: Literal["modbus", "p1", "sml", "mqtt"] = "modbus"
     unit_id: int = Field(1, ge=0, le=255)
     baud: int = Field(9600, ge=300, le=230400)
     bits: Literal[7, 8] = 8
@@ -94,10 +101,11 @@ class Profile(Table):
     def address(self, url: str) -> Address:
         """Parse `url`, with this device's serial defaults, and check that it can carry this device's protocol."""
         address = parse_address(url, Line(self.baud, self.bits, self.parity))
-        schemes = ("tcp", "rtu", "rtu-tcp") if self.protocol == "modbus" else ("serial", "tcp")
-        if address.scheme not in schemes:
+        if address.scheme not in (schemes := SCHEMES[self.protocol]):
             allowed = " or ".join(f"{scheme}://" for scheme in schemes)
             raise SetupError(f"{self.name} cannot be reached by {address.scheme}://; use {allowed}")
+        if isinstance(address, BrokerAddress) and not address.topic:
+            raise SetupError(f"name the device's topic, as in {address.scheme}://{address}/home/meter")
         return address
 
     def _check_names(self, names: Iterable[str]) -> None:
@@ -153,7 +161,7 @@ class Write(Table):
 
 class BatteryProfile(Profile):
     kind: Literal["battery"]
-    protocol: Literal["modbus"] = "modbus"
+    protocol: Literal["modbus", "mqtt"] = "modbus"
     takes: Literal["battery-power", "grid-target"]
     side: Literal["ac", "dc"]
     """Where the device measures battery power. The driver converts, so its callers see AC alone."""
@@ -163,10 +171,10 @@ class BatteryProfile(Profile):
     refresh_s: float = Field(10.0, gt=0, le=3600)
     plug_in: bool = False
     write_function: Literal[6, 16] = 16
-    read: BatteryFormulas
+    read: BatteryFormulas | None = None
     take_control: tuple[Write, ...] = ()
-    command: tuple[Write, ...] = Field(min_length=1)
-    hand_back: tuple[Write, ...] = Field(min_length=1)
+    command: tuple[Write, ...] = ()
+    hand_back: tuple[Write, ...] = ()
 
     @property
     def setpoint_may_wear(self) -> bool:
@@ -185,6 +193,12 @@ class BatteryProfile(Profile):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         writes = (*self.take_control, *self.command, *self.hand_back)
+        if self.protocol == "mqtt":
+            if self.read or writes or not self.timeout_s or self.takes != "battery-power":
+                raise ValueError("an MQTT battery has no registers, takes battery power, and needs timeout_s")
+            return self
+        if self.read is None:
+            raise ValueError("a Modbus battery needs a [read] table")
         self._check_names(self.read.names | self.required_names)
         self._check_names(write.to for write in writes)
         self._check_names(name for write in (*self.take_control, *self.hand_back) for name in write.value.names)

@@ -82,6 +82,8 @@ def _emulated_profiles(args: argparse.Namespace) -> tuple[str, str]:
         raise InputError(error) from None
     names = []
     for profile in profiles:
+        if profile.protocol == "mqtt":
+            raise InputError(f"there is no emulator for {profile.name}, since the plant does not speak MQTT")
         if not (name := profile.extends if profile.name.endswith(".toml") else profile.name):
             raise InputError(f"there is no emulator for {profile.name}, since it extends no built-in profile")
         names.append(name)

@@ -5,11 +5,11 @@ import pytest
 
 from firmware_bridge.devices import Control, Storage
 from firmware_bridge.errors import BudgetError, DeviceError, HandBackError, LinkError, NotReadyError, ReadingError
-from firmware_bridge.profiles import BatteryProfile, load_profile, parse_profile, profile_names
-from sim.plant import Fault, Hardware
+from firmware_bridge.profiles import BatteryProfile, load_profile, parse_profile
+from sim.plant import Fault, Hardware, catalogue
 from sim.plant.batteries import FroniusGen24, KostalBigEndian
 
-BATTERIES = profile_names(BatteryProfile)
+BATTERIES = sorted(catalogue.BATTERIES)
 WITH_TIMEOUT = [name for name in BATTERIES if load_profile(BatteryProfile, name).timeout_s]
 RUN_BY_DEFAULT = [name for name in BATTERIES if not load_profile(BatteryProfile, name).risks]
 every_battery = pytest.mark.parametrize("name", BATTERIES)

@@ -1,11 +1,11 @@
 import pytest
 
 from firmware_bridge.errors import DeviceError, LinkError, NoSampleYetError, NotReadyError, ReadingError
-from firmware_bridge.profiles import MeterProfile, parse_profile, profile_names
-from sim.plant import Fault
+from firmware_bridge.profiles import MeterProfile, parse_profile
+from sim.plant import Fault, catalogue
 from sim.plant.meters import SunSpecMeter
 
-METERS = profile_names(MeterProfile)
+METERS = sorted(catalogue.METERS)
 STREAMS = ["dsmr-2", "dsmr-5", "sml"]
 IDLE = {"max_charge_w": 0.0, "max_discharge_w": 0.0}
 
