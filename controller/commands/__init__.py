@@ -7,8 +7,18 @@ from pathlib import Path
 from controller.commandline import dispatch
 
 COMMANDS = {
+    "init": "Write a first config.",
+    "check": "List every mistake in the config. Needs no device.",
+    "probe": "Read the devices, and name the cause if that fails. Writes nothing.",
+    "commission": "Charge and discharge a little, to measure sign, scale and lag.",
     "run": "Run the gateway service.",
+    "status": "Say whether the home is protected now, and why.",
+    "pause": "Leave the battery to its own controller until `resume`.",
+    "resume": "End a pause.",
     "release": "Hand the battery back to its own controller.",
+    "export": "Write the history as CSV, for `sim replay` and `sim audit`.",
+    "learn": "Give a new gateway a history to start from.",
+    "support": "Write a file for a bug report, without readings, keys or passwords.",
 }
 DEFAULT_CONFIG = Path("/etc/loadveil/config.toml")
 

@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from controller.config.devices import BatterySection, MeterSection
+from controller.config.publishing import MqttSection, StatusSection
 from controller.config.values import (
     Flag,
     Kilowatts,
@@ -30,6 +31,7 @@ from controller.config.values import (
     suggest,
 )
 from controller.core.policies import POLICIES
+from firmware_bridge.address import BrokerAddress, check_sharing
 
 if TYPE_CHECKING:
     from controller.core.battery import BatterySpec
@@ -194,6 +196,19 @@ class Config(Section):
     """What electricity costs. With it, the service keeps the cost so far."""
     service: ServiceSection = Field(default_factory=ServiceSection)
     """The gateway service itself."""
+    status: StatusSection = Field(default_factory=StatusSection)
+    """The status page, `/metrics` and `/healthz`."""
+    mqtt: MqttSection | None = None
+    """Publishing to an MQTT broker, with Home Assistant discovery."""
+
+    @field_validator("battery", "big_load_meter")
+    @classmethod
+    def _can_share_its_bus(cls, section: MeterSection | BatterySection, info: ValidationInfo) -> object:
+        for other in filter(None, (info.data.get("meter"), info.data.get("battery"))):
+            address = section.profile.address(section.url)
+            if not isinstance(address, BrokerAddress):
+                check_sharing(address, other.profile.address(other.url))
+        return section
 
     @field_validator("tariff")
     @classmethod

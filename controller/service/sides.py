@@ -19,6 +19,9 @@ class Host(Protocol):
     def answer(self, request: Request = Request.STATUS) -> Status:
         """The latest status, at once. The loop acts on `request` in its next tick."""
 
+    def warn(self, topic: str, warning: str | None) -> None:
+        """Show a warning in the status, in place of the last on that topic. None withdraws it."""
+
 
 SideService = Callable[[Host], AbstractContextManager[object]]
 """Entering starts it and leaving stops it; neither may block for long. One that cannot start raises `OSError` or
@@ -26,5 +29,7 @@ SideService = Callable[[Host], AbstractContextManager[object]]
 
 SIDE_SERVICES: dict[str, Callable[[Config], object]] = {
     "controller.service.price_feed:feeding_prices": lambda config: config.tariff and config.tariff.dynamic_prices,
+    "controller.status.web:serving_page": lambda config: config.status.enabled,
+    "controller.status.mqtt:publishing": lambda config: config.mqtt,
 }
 """Each `SideService` by name, with the condition under which it is imported and started."""

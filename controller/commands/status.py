@@ -1,0 +1,20 @@
+"""`loadveil status`: whether the home is protected now, and why."""
+
+import argparse
+import json
+import time
+
+from controller.commands import add_config_option
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_option(parser)
+    parser.add_argument("--json", action="store_true", help="for scripts; it holds the true load")
+
+
+def run(args: argparse.Namespace) -> None:
+    from controller.field.standing import locate_state, present_status, summary
+    from controller.status.views import full_view
+
+    status, is_running = present_status(locate_state(args.config), time.time())
+    print(json.dumps({"running": is_running, **full_view(status)}, indent=2) if args.json else summary(status))

@@ -1,0 +1,1 @@
+"""What the technician's commands do. The control loop imports none of it."""

@@ -1,0 +1,220 @@
+"""Moves the battery in short pulses, and notes how far it and the meter moved.
+
+The home's load changes meanwhile, so no single move proves anything: pulses go on until most moves agree. Charging
+comes first, because a discharge is safe from export only once the meter's sign is known.
+"""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from controller.config import Config
+from controller.core.battery import Batteries
+from controller.core.guard import Guard
+from controller.core.snapshot import Snapshot
+from controller.service import faults
+from controller.service.devices import Devices
+from controller.service.faults import Fault
+from controller.service.sensor import SLOWEST_METER_S, STALE_S
+from firmware_bridge.clock import Clock
+from firmware_bridge.devices import BatteryReading, Control, MeterReading
+from firmware_bridge.errors import LinkError, NoSampleYetError, ReadingError
+
+PULSE_W = 800.0
+SMALLEST_PULSE_W = 150.0
+VISIBLE_W = 60.0
+DIRECTIONS = (1, 1, -1, 1, -1, 1, -1, 1, -1)
+FEWEST_PULSES = 3
+FEWEST_MOVES = 4
+LOAD_SHARE = 0.8
+"""A discharge leaves some of the load to the grid, so that a small drop in load does not export."""
+LONGEST_HOLD_S = 40.0
+"""Long enough for an inverter to wake from standby."""
+STEADY_S = 3.0
+STEADY_SHORT_OF_GOAL_S = 10.0
+METER_SKEW_S = 2.0
+AGREEMENT = 0.2
+
+
+class HaltError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+@dataclass(frozen=True)
+class Look:
+    time_s: float
+    meter: MeterReading
+    battery: BatteryReading
+
+
+@dataclass(frozen=True)
+class Move:
+    """The changes from one steady state to the next."""
+
+    commanded_w: float
+    battery_w: float
+    meter_w: float
+    phases_w: tuple[float, ...]
+    lag_s: float
+    """Until the battery's reading was half way."""
+    is_discharge: bool
+
+    @property
+    def is_visible(self) -> bool:
+        return abs(self.battery_w) >= VISIBLE_W
+
+
+def meter_scale(moves: Sequence[Move]) -> float | None:
+    """The meter's move for each watt of the battery's, if there are enough moves and two thirds of them agree."""
+    ratios = [move.meter_w / move.battery_w for move in moves if move.is_visible]
+    if len(ratios) < FEWEST_MOVES:
+        return None
+    scale = statistics.median(ratios)
+    agreeing = sum(abs(ratio - scale) <= AGREEMENT * max(abs(scale), 0.5) for ratio in ratios)
+    return scale if agreeing >= 2 / 3 * len(ratios) else None
+
+
+class Exercise:
+    """`checkpoint` is called between requests, and raises to end the exercise."""
+
+    def __init__(
+        self, config: Config, devices: Devices, clock: Clock, say: Callable[[str], None], checkpoint: Callable[[], None]
+    ) -> None:
+        self._section = config.battery
+        self._guard = Guard(Batteries.of([config.battery_spec()]), config.settings().site)
+        self._takes_target = config.battery.profile.takes == "grid-target"
+        self._devices = devices
+        self._clock = clock
+        self._say = say
+        self._checkpoint = checkpoint
+        self._due_s = clock.monotonic()
+        self._rest_setpoint_w = 0.0
+        self.moves: list[Move] = []
+        self.fresh_times_s: list[float] = []
+
+    def look(self, setpoint_w: float | None = None) -> Look:
+        """Send the setpoint, if any, and read both devices at the next second, through a few lost frames."""
+        started_s = self._clock.monotonic()
+        while True:
+            self._checkpoint()
+            try:
+                return self._look_once(setpoint_w)
+            except NoSampleYetError:
+                continue
+            except (LinkError, ReadingError):
+                if self._clock.monotonic() - started_s > STALE_S:
+                    raise
+
+    def run(self, first: Look) -> None:
+        """For a battery that has just been taken."""
+        if self._takes_target:  # Fixed once, since a wrong sign would make a tracked load run away.
+            self._rest_setpoint_w = max(first.meter.power_w - first.battery.power_w, 1.0)
+        self._say("Resting the battery")
+        rest = self._hold(0.0, first, -first.battery.power_w)[-1]
+        unheeded: set[int] = set()
+        for count, direction in enumerate(DIRECTIONS):
+            if count >= FEWEST_PULSES and meter_scale(self.moves) is not None:
+                return
+            if direction not in unheeded and (pulse_w := self._safe_pulse_w(direction, rest)):
+                rest = self._pulse(pulse_w, rest)
+                if self.moves and not self.moves[-1].is_visible:
+                    unheeded.add(direction)
+
+    def _safe_pulse_w(self, direction: int, rest: Look) -> float:
+        """0 if the limits leave no room for a pulse in that direction."""
+        load_w, resting_w = rest.meter.power_w - rest.battery.power_w, rest.battery.power_w * self._takes_target
+        if direction < 0 and not self._signs_look_right():
+            return 0.0
+        wanted_w = PULSE_W if direction > 0 else -min(PULSE_W, max(LOAD_SHARE * rest.meter.power_w, 0.0))
+        now = Snapshot(
+            time_s=np.zeros(1),
+            utc_offset_s=np.zeros(1),
+            hold_s=LONGEST_HOLD_S,
+            load_kw=np.array([load_w / 1000]),
+            battery_kw=np.array([resting_w / 1000]),
+            stored_kwh=np.array([self._section.stored_kwh(rest.battery.soc_percent)]),
+        )
+        pulse_w = 1000 * float(self._guard.check(now.battery_kw + wanted_w / 1000, now).battery_kw[0]) - resting_w
+        return pulse_w if SMALLEST_PULSE_W <= direction * pulse_w <= PULSE_W + 1 else 0.0
+
+    def _signs_look_right(self) -> bool:
+        seen = [move for move in self.moves if move.is_visible]
+        right = sum(move.meter_w * move.battery_w > 0 and move.commanded_w * move.battery_w > 0 for move in seen)
+        return 2 * right > len(seen) or not seen
+
+    def _pulse(self, pulse_w: float, rest: Look) -> Look:
+        self._say(f"{'Charging' if pulse_w > 0 else 'Discharging'} at {abs(pulse_w):.0f} W, then resting")
+        out = self._hold(pulse_w, rest, pulse_w)
+        back = self._hold(0.0, out[-1], rest.battery.power_w - out[-1].battery.power_w)
+        if not _exports(pulse_w, out[-1]):
+            self.moves += [_move(pulse_w, out, pulse_w < 0), _move(-pulse_w, back, pulse_w < 0)]
+        return back[-1]
+
+    def _hold(self, power_w: float, before: Look, goal_w: float) -> list[Look]:
+        """From `before` until things are steady. `goal_w` is the move that the battery should make."""
+        looks = [before]
+        while True:
+            looks.append(look := self.look(self._rest_setpoint_w + power_w))
+            if look.time_s - before.time_s > LONGEST_HOLD_S or _exports(power_w, look) or _is_steady(looks, goal_w):
+                return looks
+
+    def _look_once(self, setpoint_w: float | None) -> Look:
+        self._due_s = max(self._due_s + 1, self._clock.monotonic())
+        try:
+            if setpoint_w is not None:
+                self._devices.battery.command(setpoint_w)
+        finally:
+            self._clock.sleep(max(self._due_s - self._clock.monotonic(), 0.0))
+        battery = self._devices.battery.read()
+        if fault := _reason_to_halt(battery):
+            raise HaltError(fault)
+        look = Look(self._due_s, self._devices.meter.read(), battery)
+        if look.meter.fresh:
+            self.fresh_times_s.append(look.time_s)
+        return look
+
+
+def _reason_to_halt(battery: BatteryReading) -> Fault | None:
+    if battery.grid_down:
+        return faults.POWER_CUT
+    if battery.calibrating:
+        return faults.CALIBRATING
+    return {Control.OVERWRITTEN: faults.SECOND_CONTROLLER, Control.LOST: faults.CONTROL_LOST}.get(battery.control)
+
+
+def _exports(power_w: float, look: Look) -> bool:
+    return power_w < 0 and look.meter.power_w < -VISIBLE_W
+
+
+def _is_steady(looks: list[Look], goal_w: float) -> bool:
+    """Whether the battery has moved and come to rest, and the meter has had its chance to show that."""
+    latest = looks[-1]
+    moved_w = abs(latest.battery.power_w - looks[0].battery.power_w)
+    if moved_w < VISIBLE_W < abs(goal_w):
+        return False
+    unsteady = [look for look in looks if abs(look.battery.power_w - latest.battery.power_w) > VISIBLE_W / 2]
+    arrived_s = (unsteady[-1] if unsteady else looks[0]).time_s + 1
+    is_near_goal = moved_w > 0.8 * abs(goal_w) - VISIBLE_W
+    steady_s = latest.time_s - arrived_s
+    has_shown = any(look.meter.fresh and look.time_s >= arrived_s + METER_SKEW_S for look in looks)
+    has_waited = steady_s >= (STEADY_S if is_near_goal else STEADY_SHORT_OF_GOAL_S)
+    return has_waited and (has_shown or steady_s > SLOWEST_METER_S + METER_SKEW_S)
+
+
+def _move(commanded_w: float, looks: list[Look], is_discharge: bool) -> Move:
+    first, last = looks[0], looks[-1]
+    battery_w = last.battery.power_w - first.battery.power_w
+    half_way = next(look for look in looks if 2 * abs(look.battery.power_w - first.battery.power_w) >= abs(battery_w))
+    return Move(
+        commanded_w=commanded_w,
+        battery_w=battery_w,
+        meter_w=last.meter.power_w - first.meter.power_w,
+        phases_w=tuple(
+            after - before for before, after in zip(first.meter.phases_w, last.meter.phases_w, strict=False)
+        ),
+        lag_s=max(half_way.time_s - first.time_s - 0.5, 0.0),  # It passed some time in the second before that look.
+        is_discharge=is_discharge,
+    )

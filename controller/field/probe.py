@@ -1,0 +1,206 @@
+"""Reads the configured devices, and says what stands in the way. It never writes to them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+
+from controller.config import Config
+from controller.config.devices import BatterySection
+from controller.field import pace
+from controller.field.findings import Finding, Grade
+from controller.field.review import unit_id, where
+from controller.field.search import Device, find_link, other_word_order
+from controller.service.control import ask
+from controller.service.sensor import SLOWEST_METER_S
+from controller.service.state_dir import StateDir
+from firmware_bridge.address import bus_of
+from firmware_bridge.bridge import Bridge
+from firmware_bridge.clock import Clock
+from firmware_bridge.devices import BatteryReading, MeterReading
+from firmware_bridge.errors import (
+    DeviceError,
+    NoSampleYetError,
+    NotReadyError,
+    PortError,
+    ReadingError,
+)
+from firmware_bridge.mqtt import MqttLink
+from firmware_bridge.ports import PortOpener, open_port
+
+Reading = MeterReading | BatteryReading
+
+WATCH_S = 3 * SLOWEST_METER_S
+"""Long enough for the slowest usable meter to show its period."""
+UNEXPLAINED_EXPORT_W = 100.0
+
+
+class Probe:
+    def __init__(
+        self, config: Config, clock: Clock, say: Callable[[str], None], opener: PortOpener = open_port
+    ) -> None:
+        self._config = config
+        self._clock = clock
+        self._say = say
+        self._opener = opener
+        sections = {"meter": config.meter, "battery": config.battery, "big_load_meter": config.big_load_meter}
+        self._devices = {table: section for table, section in sections.items() if section}
+
+    def findings(self, seconds: float) -> list[Finding]:
+        """Watch the devices that answer for at least `seconds`."""
+        failures = {table: self._try_device(table, section) for table, section in self._devices.items()}
+        findings = [failure or Finding(Grade.OK, f"[{table}] answers") for table, failure in failures.items()]
+        answering = {table: self._devices[table] for table, failure in failures.items() if failure is None}
+        return [*findings, *self._watch(answering, seconds)] if answering else findings
+
+    def _try_device(self, table: str, section: Device) -> Finding | None:
+        self._say(f"[{table}] {where(section)}")
+        error = self._error(section)
+        if error and section.profile.protocol == "modbus":  # One lost frame is no diagnosis.
+            error = self._error(section)
+        if error is None:
+            return None
+        causes = self._causes(section, error)
+        return Finding(Grade.FIX, f"[{table}] {error}", tuple(dict.fromkeys(filter(None, causes))))
+
+    def _causes(self, section: Device, error: DeviceError) -> tuple[str, ...]:
+        """What a trial shows, or failing that the usual suspects."""
+        if isinstance(error, NotReadyError):
+            return ()
+        if isinstance(error, ReadingError):
+            swapped = other_word_order(section)
+            if section.profile.protocol == "modbus" and self._answers(swapped.section):
+                return swapped.slips
+        elif not isinstance(error, PortError) and section.profile.protocol != "mqtt":
+            self._say(f"  {error}; trying other settings, read only")
+            if guess := find_link(section, self._neighbours_ids(section), self._answers):
+                return guess.slips
+            return (*error.causes, "wrong port: this one leads to another device", section.profile.setup)
+        return (*error.causes, section.profile.setup)
+
+    def _neighbours_ids(self, section: Device) -> set[int]:
+        def bus(device: Device) -> str:
+            return bus_of(device.profile.address(device.url))
+
+        return {unit_id(other) for other in self._devices.values() if bus(other) == bus(section)}
+
+    def _answers(self, section: Device) -> bool:
+        return isinstance(self._error(section), NotReadyError | None)
+
+    def _error(self, section: Device) -> DeviceError | None:
+        with Bridge(self._clock, self._opener) as bridge:
+            read = _reader(bridge, section)
+            while True:
+                try:
+                    read()
+                except NoSampleYetError:
+                    self._clock.sleep(0.2)
+                except DeviceError as error:
+                    self._clock.sleep(section.profile.reconnect_gap_s)
+                    return error
+                else:
+                    return None
+
+    def _watch(self, devices: dict[str, Device], seconds: float) -> Iterator[Finding]:
+        started_s, ticks = self._clock.monotonic(), 0
+        fresh_times_s: list[float] = []
+        errors: list[Finding] = []
+        readings: dict[str, Reading] = {}
+        with Bridge(self._clock, self._opener) as bridge:
+            readers = {table: _reader(bridge, section) for table, section in devices.items()}
+            while ticks < seconds or ("meter" in devices and ticks < WATCH_S and not pace.period_s(fresh_times_s)):
+                self._clock.sleep(max(started_s + ticks - self._clock.monotonic(), 0.0))
+                now_s, ticks = self._clock.monotonic(), ticks + 1
+                readings = _read_all(readers, errors)
+                if isinstance(meter := readings.get("meter"), MeterReading) and meter.fresh:
+                    fresh_times_s.append(now_s)
+                if readings:
+                    self._say("   ".join(_describe(table, reading) for table, reading in readings.items()))
+        if errors:
+            yield Finding(Grade.NOTE, f"{len(errors)} readings failed, such as {errors[-1].message}", errors[-1].hints)
+        if "meter" in devices:
+            yield _judge_meter(fresh_times_s, ticks)
+        yield from _judge_sign(readings.get("meter"), readings.get("battery"))
+
+
+def _reader(bridge: Bridge, section: Device) -> Callable[[], Reading]:
+    if not isinstance(section, BatterySection):
+        return bridge.meter(section.profile, section.url, section.unit_id, reverse=section.reverse).read
+    battery = bridge.battery(section.profile, section.url, section.unit_id)
+
+    def read_if_ready() -> BatteryReading:
+        battery.owner_settings()
+        return battery.read()
+
+    return read_if_ready
+
+
+def _read_all(readers: dict[str, Callable[[], Reading]], errors: list[Finding]) -> dict[str, Reading]:
+    readings = {}
+    for table, read in readers.items():
+        try:
+            with suppress(NoSampleYetError):
+                readings[table] = read()
+        except DeviceError as error:
+            errors.append(Finding.of(f"[{table}]", error))
+    return readings
+
+
+def _describe(table: str, reading: Reading) -> str:
+    if isinstance(reading, MeterReading):
+        phases = " ".join(f"{watts:+z.0f}" for watts in reading.phases_w)
+        return f"{table} {reading.power_w:+z6.0f} W" + (f" ({phases})" if len(reading.phases_w) > 1 else "")
+    solar = "" if reading.solar_w is None else f", solar {reading.solar_w:.0f} W"
+    states = [
+        state for state, holds in (("grid down", reading.grid_down), ("calibrating", reading.calibrating)) if holds
+    ]
+    return ", ".join([f"{table} {reading.power_w:+z6.0f} W, {reading.soc_percent:.1f} %{solar}", *states])
+
+
+def _judge_meter(fresh_times_s: list[float], watched_s: int) -> Finding:
+    if period_s := pace.period_s(fresh_times_s):
+        return pace.judge_pace(period_s)
+    return Finding(
+        Grade.FIX,
+        f"the meter's reading hardly changed in {watched_s} s, so it may be too slow to control from",
+        ("switch a lamp on and off, and probe again", "a gateway or proxy that answers from its cache"),
+    )
+
+
+def _judge_sign(meter: Reading | None, battery: Reading | None) -> Iterator[Finding]:
+    if meter is None or not isinstance(battery, BatteryReading):
+        return
+    generated_w = battery.power_w - meter.power_w - (battery.solar_w or 0.0)
+    if generated_w > UNEXPLAINED_EXPORT_W:
+        yield Finding(
+            Grade.NOTE,
+            f"the home seems to generate {generated_w:.0f} W",
+            ("unless that is solar, the meter is reversed: `loadveil commission` will tell",),
+        )
+
+
+def watch_service(state: StateDir, seconds: int, clock: Clock, say: Callable[[str], None]) -> Iterator[Finding]:
+    """The readings of a service that has the devices, so that the home stays protected."""
+    period_s = None
+    for _ in range(seconds):
+        if (status := ask(state)) and (now := status.readings):
+            meter, battery = MeterReading(now.grid_w), BatteryReading(now.battery_w, now.soc_percent)
+            say(f"{_describe('meter', meter)}   {_describe('battery', battery)}")
+            period_s = status.meter_period_s
+        clock.sleep(1)
+    hint = "to try an edited config, add --direct"
+    yield Finding(
+        Grade.NOTE, "the service is steering, so these are its readings, by the config it has loaded", (hint,)
+    )
+    if period_s:
+        yield pace.judge_pace(period_s)
+
+
+def check_broker(config: Config, clock: Clock) -> Iterator[Finding]:
+    if config.mqtt is None:
+        return
+    with closing(MqttLink(config.mqtt.broker(), {})) as link:
+        try:
+            link.wait_for_broker(clock)
+        except DeviceError as error:
+            yield Finding.of("[mqtt]", error)
+        else:
+            yield Finding(Grade.OK, "[mqtt] the broker lets us in")

@@ -1,0 +1,84 @@
+"""The service's standing, for a technician: asked for, put into words, and paused."""
+
+import sys
+import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from controller.config import ConfigError, load_config
+from controller.config.loader import salvaged_state_dir
+from controller.config.schema import DEFAULT_STATE_DIR
+from controller.errors import RunError
+from controller.service.control import Request, ask, ownership
+from controller.service.custody import OWED
+from controller.service.state_dir import StateDir
+from controller.service.status import Mode, Protection, Status
+from controller.service.store import Store
+from controller.status.views import HEADLINES, unless_stale
+
+LABEL_WIDTH = 10
+SHOWN_EVENTS = 5
+
+
+def locate_state(config_path: Path) -> StateDir:
+    """A bad edit leaves the service running, so it must not hide the service."""
+    try:
+        return StateDir(load_config(config_path, steering=False).service.state_dir)
+    except ConfigError:
+        print(f"Note: {config_path} has mistakes, which `loadveil check` lists.", file=sys.stderr)
+        return StateDir(salvaged_state_dir(config_path) or DEFAULT_STATE_DIR)
+
+
+def present_status(state: StateDir, now_s: float) -> tuple[Status, bool]:
+    """The status, and whether the service is running."""
+    if status := ask(state):
+        return unless_stale(status, now_s), True
+    is_owed = (state.path / OWED).exists()
+    warnings = ("the battery has not been handed back: run `loadveil release`",) * is_owed
+    reason = "the service is not running"
+    return Status(now_s, Mode.STOOD_DOWN, Protection.NONE, reason, holds_battery=is_owed, warnings=warnings), False
+
+
+def set_paused(state: StateDir, *, paused: bool) -> bool:
+    """Say whether the service is running."""
+    if ask(state, Request.PAUSE if paused else Request.RESUME):
+        return True
+    with ownership(state), closing(Store(state)) as store:
+        store.memo.paused = paused
+        if not store.save():
+            raise RunError(store.failure)
+    return False
+
+
+def summary(status: Status) -> str:
+    indent = " " * (LABEL_WIDTH + 2)
+    rows = [
+        textwrap.fill(text, 110, initial_indent=f"  {label:<{LABEL_WIDTH}}", subsequent_indent=indent)
+        for label, text in _rows(status)
+    ]
+    return "\n".join([f"{HEADLINES[status.protection]}: {status.reason}.", *rows])
+
+
+def _rows(status: Status) -> Iterator[tuple[str, str]]:
+    for hint in status.fault.hints if status.fault else ():
+        yield "Check", hint
+    for warning in status.warnings:
+        yield "Warning", warning
+    if now := status.readings:
+        yield "Now", f"the home uses {now.load_w:z.0f} W, and the meter sees {now.grid_w:z.0f} W"
+        asked = f" (asked for {now.command_w:+z.0f} W)" if status.mode is Mode.STEERING else ""
+        yield "Battery", f"{now.battery_w:+z.0f} W{asked}, {now.soc_percent:.0f} % charged"
+    if status.mode is Mode.STEERING:
+        yield "Limit", status.limit.lower().replace("_", " ") if status.limit else "none binds"
+    if status.weights:
+        heaviest_first = sorted(status.weights.items(), key=lambda item: -item[1])
+        yield "Experts", ", ".join(f"{name} {weight:.0%}" for name, weight in heaviest_first)
+    if status.lag_s is not None and status.meter_period_s:
+        yield "Timing", f"battery lag {status.lag_s:g} s, a meter reading every {max(status.meter_period_s, 1):.0f} s"
+    if cost := status.cost:
+        since = time.strftime("%Y-%m-%d", time.localtime(cost.since_s))
+        yield "Cost", f"{cost.bill:.2f} since {since}, against {cost.bill_without_battery:.2f} without a battery"
+    for event in reversed(status.events[-SHOWN_EVENTS:]):
+        yield "Fault", f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(event.time_s))} {event.fault.message}"

@@ -1,0 +1,119 @@
+"""What the moves of an exercise say about the site."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+
+from controller.config import Config
+from controller.config.schema import PHASES
+from controller.field import pace
+from controller.field.exercise import Move, meter_scale
+from controller.field.findings import Finding, Grade
+from controller.service import faults
+
+FAIR_SCALE = (0.8, 1.25)
+BLIND_SCALE = 0.05
+ONE_PHASE_SHARE = 0.75
+EVEN_PHASE_SHARE = 0.2
+SLUGGISH_S = 10.0
+
+WHY_NO_CHARGE = "a charge needs room in the battery and under the fuse, and site.grid_charging or sun"
+WHY_NO_DISCHARGE = "a discharge needs some charge, and the meter to show 200 W of import: switch on a heater"
+NO_ROOM = Finding(
+    Grade.FIX,
+    "the battery's limits leave no room for a test just now",
+    (
+        WHY_NO_CHARGE,
+        WHY_NO_DISCHARGE,
+        "if the home is using power and there is no sun, the meter is reversed: change meter.reverse",
+    ),
+)
+RESTLESS = Finding(
+    Grade.FIX,
+    "the meter's moves do not match the battery's from one pulse to the next",
+    ("the load or the sun is restless: switch off what cycles, and try again", "the meter shows export without a sign"),
+)
+
+
+def judge(config: Config, moves: Sequence[Move], fresh_times_s: Sequence[float]) -> list[Finding]:
+    seen = [move for move in moves if move.is_visible]
+    if not seen:
+        return [_judge_stillness(moves) if moves else NO_ROOM]
+    period_s = pace.period_s(fresh_times_s)
+    meter_pace = pace.judge_pace(period_s) if period_s else Finding.of_fault(faults.METER_FROZEN)
+    if meter_pace.grade is Grade.FIX:
+        return [meter_pace]
+    following = statistics.median(move.battery_w / move.commanded_w for move in seen)
+    if following < 0:
+        return [Finding.of_fault(faults.BATTERY_REVERSED), meter_pace]
+    findings = [*_judge_battery(moves, following), _judge_scale(config, scale := meter_scale(seen)), meter_pace]
+    if scale is not None and abs(scale) > BLIND_SCALE:
+        findings += _judge_phase(config, seen)
+    return findings
+
+
+def lag_s(moves: Sequence[Move]) -> float:
+    return round(statistics.median(move.lag_s for move in moves if move.is_visible), 1)
+
+
+def _judge_stillness(moves: Sequence[Move]) -> Finding:
+    if all(move.meter_w / move.commanded_w > FAIR_SCALE[0] for move in moves):
+        hints = ("wrong battery profile", "a gateway or proxy that answers from its cache")
+        return Finding(Grade.FIX, "the meter shows the battery moving, but the battery's own reading does not", hints)
+    return Finding.of_fault(faults.NOT_FOLLOWING)
+
+
+def _judge_battery(moves: Sequence[Move], following: float) -> Iterator[Finding]:
+    gives = f"the battery gives {following:.0%} of the commanded power"
+    if following > FAIR_SCALE[1]:
+        yield Finding(Grade.FIX, f"wrong scale: {gives}", ("wrong battery profile", "a second controller"))
+    elif following < FAIR_SCALE[0]:
+        yield Finding(Grade.NOTE, gives, ("it is cold, nearly full or nearly empty", "wrong battery profile"))
+    else:
+        yield Finding(Grade.OK, gives)
+    lag = lag_s(moves)
+    if lag > SLUGGISH_S:
+        yield Finding(Grade.NOTE, f"the battery follows after {lag:g} s, so short loads will show")
+    else:
+        yield Finding(Grade.OK, f"the battery follows after {lag:g} s")
+    for name, is_discharge in (("charging", False), ("discharging", True)):
+        tried = [move for move in moves if move.is_discharge == is_discharge]
+        if not tried:
+            yield Finding(Grade.NOTE, f"{name} was not tested", (WHY_NO_DISCHARGE if is_discharge else WHY_NO_CHARGE,))
+        elif not any(move.is_visible for move in tried):
+            hints = ("it is at a limit that is set on the battery itself", *faults.NOT_FOLLOWING.hints)
+            yield Finding(Grade.FIX, f"the battery does not follow commands for {name}", hints)
+    yield Finding(Grade.OK, "no second controller wrote to the battery meanwhile")
+
+
+def _judge_scale(config: Config, scale: float | None) -> Finding:
+    if scale is None:
+        return RESTLESS
+    moved = f"it moves {scale:+z.2f} W for each watt of the battery's"
+    if abs(scale) < BLIND_SCALE:
+        hints = ("it must sit at the grid connection, with the battery behind it", "it reports kW, not W")
+        return Finding(Grade.FIX, f"the meter does not see the battery: {moved}", hints)
+    if scale < 0:
+        fix = f"write reverse = {str(not config.meter.reverse).lower()} under [meter], or turn its clamps round"
+        return Finding(Grade.FIX, f"the meter is reversed: {moved}", (fix,))
+    if not FAIR_SCALE[0] <= scale <= FAIR_SCALE[1]:
+        hints = ("wrong current transformer ratio", "a clamp is missing, turned round or on another phase")
+        return Finding(Grade.FIX, f"the meter has the wrong scale: {moved}", (*hints, "wrong profile"))
+    return Finding(Grade.OK, f"the meter has the right sign and scale: {moved}")
+
+
+def _judge_phase(config: Config, moves: Sequence[Move]) -> Iterator[Finding]:
+    by_move = [[watts / move.meter_w for watts in move.phases_w] for move in moves if move.meter_w and move.phases_w]
+    if config.site.phases == 1 or not by_move or any(len(shares) != len(PHASES) for shares in by_move):
+        return
+    shares = [statistics.median(phase) for phase in zip(*by_move, strict=True)]
+    if max(shares) > ONE_PHASE_SHARE:
+        found = PHASES[shares.index(max(shares))]
+    elif min(shares) > EVEN_PHASE_SHARE:
+        found = "all"
+    else:
+        return
+    place = f"the meter sees the battery on {'all three phases' if found == 'all' else found}"
+    if config.site.battery_phase in (None, found):
+        yield Finding(Grade.OK, place)
+    else:
+        yield Finding(Grade.FIX, place, (f'write battery_phase = "{found}" under [site]',))

@@ -1,0 +1,60 @@
+"""What each audience is told of a `Status`."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from controller.service.status import Mode, Protection, Status
+
+View = dict[str, Any]
+
+HEADLINES = {Protection.FULL: "Protected", Protection.PARTIAL: "Partly protected", Protection.NONE: "Not protected"}
+STALE_S = 30.0
+STALLED = "the service has stopped ticking"
+STATUS = TypeAdapter(Status)
+
+
+def unless_stale(status: Status, now_s: float) -> Status:
+    """A loop that hangs leaves its last status standing, which must not pass for the present one."""
+    if now_s - status.time_s <= STALE_S:
+        return status
+    return replace(status, mode=Mode.STOOD_DOWN, protection=Protection.NONE, reason=STALLED, limit=None, readings=None)
+
+
+def is_healthy(status: Status) -> bool:
+    """A pause is the owner's wish, and no fault."""
+    return status.mode is not Mode.STOOD_DOWN and status.fault is None
+
+
+def full_view(status: Status) -> View:
+    """For the household and its technician."""
+    view: View = STATUS.dump_python(status, mode="json")
+    return {"headline": HEADLINES[status.protection], **view}
+
+
+def public_view(status: Status) -> View:
+    """Nothing here moves with the load. Even "partly protected" would: it says that a large load is on."""
+    return {
+        "mode": status.mode.value,
+        "healthy": is_healthy(status),
+        "fault": status.fault.cause.value if status.fault else None,
+        "fault_message": status.fault.message if status.fault else None,
+        "warnings": len(status.warnings),
+    }
+
+
+def published(status: Status, *, with_readings: bool) -> View:
+    if not with_readings:
+        return public_view(status)
+    now = status.readings
+    return public_view(status) | {
+        "protection": status.protection.value,
+        "reason": status.reason,
+        "limit": status.limit and status.limit.lower(),
+        "load_w": now and round(now.load_w),
+        "grid_w": now and round(now.grid_w),
+        "battery_w": now and round(now.battery_w),
+        "soc_percent": now and round(now.soc_percent, 1),
+        "weights": {name: round(weight, 3) for name, weight in status.weights.items()},
+    }

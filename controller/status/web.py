@@ -1,0 +1,167 @@
+"""The side service that serves the page, `/metrics` and `/healthz`.
+
+Each client has a thread, and sees only the latest status and the saved history, so none can hold up the loop.
+"""
+
+import json
+import socket
+import socketserver
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from controller.config import Config
+from controller.config.devices import BatterySection
+from controller.core.settings import DAY_S, HOUR_S
+from controller.errors import RunError
+from controller.service.sides import Host
+from controller.service.state_dir import StateDir
+from controller.service.store import Row, read_history
+from controller.status import access, metrics
+from controller.status.views import View, full_view, is_healthy, public_view, published, unless_stale
+
+ASSETS = Path(__file__).parent / "page"
+ASSET_TYPES = {
+    "index.html": "text/html",
+    "page.css": "text/css",
+    "page.js": "text/javascript",
+    "chart.js": "text/javascript",
+}
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+SHOWN_DAYS = 7
+MOST_CLIENTS = 24
+CLIENT_TIMEOUT_S = 10
+WRONG_PASSWORD_WAIT_S = 0.5
+
+
+class Reply(NamedTuple):
+    code: HTTPStatus
+    body: str
+    content_type: str = "text/plain; charset=utf-8"
+
+
+@contextmanager
+def serving_page(host: Host) -> Iterator[None]:
+    try:
+        server = Server(host)
+    except OSError as error:
+        raise RunError(f"cannot serve {host.config.status.url}: {error.strerror}; change [status]") from None
+    with server:
+        threading.Thread(target=server.serve_forever, name="page", daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+class Server(socketserver.ThreadingTCPServer):
+    """With too many clients, the one that has stayed longest makes way: an honest request takes milliseconds."""
+
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = MOST_CLIENTS
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.config = host.config
+        self._clients: list[socket.socket] = []
+        section = self.config.status
+        self.address_family = socket.AF_INET6 if ":" in section.address else socket.AF_INET
+        super().__init__((section.address, section.port), Handler)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._clients = [*(client for client in self._clients if client.fileno() >= 0), request]
+        if len(self._clients) > MOST_CLIENTS:
+            with suppress(OSError):
+                self._clients.pop(0).shutdown(socket.SHUT_RDWR)
+        super().process_request(request, client_address)
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Server
+    timeout = CLIENT_TIMEOUT_S
+
+    def handle(self) -> None:
+        with suppress(OSError):  # A client that has gone is owed nothing.
+            super().handle()
+
+    def do_GET(self) -> None:
+        reply = self._refusal() or _reply(self.path.partition("?")[0], self.server.host, self.server.config)
+        body = reply.body.encode()
+        headers = HEADERS | {"Content-Type": reply.content_type, "Content-Length": str(len(body))}
+        if reply.code is HTTPStatus.UNAUTHORIZED:
+            headers["WWW-Authenticate"] = 'Basic realm="Loadveil", charset="UTF-8"'
+        self.send_response_only(reply.code)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET  # noqa: N815 - the base class looks for this name
+
+    def log_message(self, *_: object) -> None:
+        """Who looks at the page, and when, is not for the journal."""
+
+    def _refusal(self) -> Reply | None:
+        section, authorization = self.server.config.status, self.headers.get("Authorization", "")
+        if not access.knows_host(section, self.headers.get("Host", "")):
+            return Reply(HTTPStatus.FORBIDDEN, "Use the gateway's IP address, or add this name to status.hostnames.\n")
+        if not access.is_let_in(section, authorization):
+            if authorization:
+                time.sleep(WRONG_PASSWORD_WAIT_S)
+            return Reply(HTTPStatus.UNAUTHORIZED, "This page needs its password, with any user name.\n")
+        return None
+
+
+def _reply(path: str, host: Host, config: Config) -> Reply:
+    status = unless_stale(host.answer(), time.time())
+    match path.removeprefix("/") or "index.html":
+        case name if name in ASSET_TYPES:
+            return Reply(HTTPStatus.OK, (ASSETS / name).read_text("utf-8"), f"{ASSET_TYPES[name]}; charset=utf-8")
+        case "status.json":
+            return _json(full_view(status))
+        case "history.json":
+            try:
+                return _json(_history(config, time.time()))
+            except RunError as error:
+                return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n")
+        case "metrics":
+            view = published(status, with_readings=config.status.publish_readings)
+            return Reply(HTTPStatus.OK, metrics.render(view), metrics.CONTENT_TYPE)
+        case "healthz":
+            return _json(public_view(status), HTTPStatus.OK if is_healthy(status) else HTTPStatus.SERVICE_UNAVAILABLE)
+    return Reply(HTTPStatus.NOT_FOUND, "There is no such page.\n")
+
+
+def _json(view: View, code: HTTPStatus = HTTPStatus.OK) -> Reply:
+    return Reply(code, json.dumps(view, separators=(",", ":")), "application/json")
+
+
+def _history(config: Config, now_s: float) -> View:
+    """The intervals that this gateway measured. What it learnt from a file is not what the meter saw."""
+    rows = read_history(StateDir(config.service.state_dir), now_s - SHOWN_DAYS * DAY_S, now_s)
+    intervals = [_interval(row, config.battery) for row in rows if row.protected_share is not None]
+    return {"interval_s": config.privacy.interval_minutes * 60, "intervals": intervals}
+
+
+def _interval(row: Row, battery: BatterySection) -> View:
+    w_per_kwh = 1000 * HOUR_S / row.length_s
+    usable_percent = None if row.stored_kwh is None else 100 * row.stored_kwh / battery.capacity_kwh
+    return {
+        "start_s": row.start_s,
+        "end_s": row.start_s + row.length_s,
+        "load_w": round((row.load_kwh + row.passed_kwh) * w_per_kwh),
+        "grid_w": round((row.grid_kwh + row.passed_kwh) * w_per_kwh),
+        "soc_percent": None if usable_percent is None else round(battery.min_soc_percent + usable_percent),
+        "protected": round(row.protected_share or 0.0, 3),
+    }

@@ -1,0 +1,164 @@
+import base64
+import json
+import socket
+import time
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from controller.errors import RunError
+from controller.service import faults
+from controller.service.faults import Cause, Fault
+from controller.service.status import Event, Mode, Protection
+from controller.service.store import Row
+from controller.status.web import MOST_CLIENTS, serving_page
+
+PASSWORD = "zwölf Böcke: 12"
+PATHS = ("/", "/page.js", "/status.json", "/history.json", "/metrics", "/healthz")
+
+
+@pytest.fixture
+def serve(make_host, free_port):
+    with ExitStack() as stack:
+
+        def serve(keys=""):
+            host = make_host(f"[status]\nport = {free_port}\n{keys}")
+            stack.enter_context(serving_page(host))
+            host.stop = stack.close
+            return host
+
+        yield serve
+
+
+@pytest.fixture
+def get(free_port):
+    def get(path, method="GET", **headers):
+        with closing(HTTPConnection("127.0.0.1", free_port, timeout=30)) as connection:
+            connection.request(method, path, headers=headers)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
+    return get
+
+
+def basic(password):
+    return "Basic " + base64.b64encode(f"anyone:{password}".encode()).decode()
+
+
+def test_it_only_reads_and_only_what_it_knows(serve, get):
+    host = serve()
+    assert {get(path)[0] for path in PATHS} == {200}
+    assert get("/healthz", "HEAD") == (200, "")
+    assert {get(path)[0] for path in ("/../web.py", "/state.db", "/pause")} == {404}
+    assert {get("/", method)[0] for method in ("POST", "PUT", "DELETE")} == {501}
+    assert host.requests == []
+
+
+def test_the_host_header_is_checked(serve, get):
+    serve()
+    assert {get("/status.json", Host=name)[0] for name in ("localhost:9000", "[::1]:80", "LOCALHOST.")} == {200}
+    assert {get("/status.json", Host=name)[0] for name in ("evil.example", "127.0.0.1.evil.example", "", "[")} == {403}
+
+
+def test_a_password_guards_every_path(serve, get):
+    serve(f'password = "{PASSWORD}"\nhostnames = ["Home.example"]')
+    assert {get(path)[0] for path in PATHS} == {401}
+    assert {get("/", Authorization=wrong)[0] for wrong in (basic(PASSWORD[:-1]), "Basic é")} == {401}
+    assert {get(path, Authorization=basic(PASSWORD), Host="home.example")[0] for path in PATHS} == {200}
+
+
+def test_metrics_tell_nothing_of_the_load_by_default(serve, get):
+    serve()
+    samples = [line for line in get("/metrics")[1].splitlines() if not line.startswith("#")]
+    assert {line.partition("{")[0].split()[0] for line in samples} == {
+        "loadveil_healthy",
+        "loadveil_warnings",
+        "loadveil_mode",
+        "loadveil_fault",
+    }
+    assert [line for line in samples if line.endswith(" 1")] == [
+        "loadveil_healthy 1",
+        'loadveil_mode{mode="steering"} 1',
+    ]
+
+
+def test_metrics_hold_readings_on_request(serve, get):
+    serve("publish_readings = true")
+    wanted = {
+        "loadveil_load_watts 2345",
+        "loadveil_battery_watts -1889",
+        'loadveil_expert_weight{expert="network"} 0.75',
+    }
+    assert wanted <= set(get("/metrics")[1].splitlines())
+
+
+def test_health_fails_on_a_fault_or_a_hung_loop_but_not_in_a_pause(serve, get):
+    host = serve()
+    host.show(mode=Mode.PAUSED)
+    assert get("/healthz")[0] == 200
+    host.age_s = 100
+    assert get("/healthz")[0] == 503
+    host.age_s = 0
+    host.show(mode=Mode.STOOD_DOWN, fault=faults.METER_FROZEN)
+    status, body = get("/healthz")
+    assert (status, json.loads(body)["fault"]) == (503, "meter-frozen")
+
+
+def test_clients_that_stall_hold_up_neither_the_others_nor_a_stop(serve, get, free_port):
+    host = serve()
+    with ExitStack() as stack:
+        for _ in range(2 * MOST_CLIENTS):
+            stack.enter_context(socket.create_connection(("127.0.0.1", free_port))).sendall(b"GET / HT")
+        assert get("/healthz")[0] == 200
+        host.stop()
+        serve()
+        assert get("/healthz")[0] == 200
+
+
+def test_a_port_in_use_is_named(serve, free_port):
+    with socket.create_server(("127.0.0.1", free_port)), pytest.raises(RunError, match="already in use"):
+        serve()
+
+
+def test_the_page_in_chromium(serve, save_rows, free_port, program):
+    end_s = int(time.time()) // 1800 * 1800
+    measured = [Row(end_s - 1800 * ago, 1800, 0.1 + ago % 2, 0.6, 2.0, float(ago < 48)) for ago in range(1, 189)]
+    measured[47:49] = [row._replace(protected_share=1.0) for row in measured[47:49]]
+    save_rows([*measured, Row(end_s - 1800 * 200, 1800, 25.0, 25.0)])
+    host, origin, errors = serve(f'password = "{PASSWORD}"'), f"http://127.0.0.1:{free_port}/", []
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(
+            viewport={"width": 340, "height": 700}, extra_http_headers={"Authorization": basic(PASSWORD)}
+        )
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("request", lambda request: request.url.startswith(origin) or errors.append(request.url))
+        page.goto(origin)
+
+        expect(page.locator("h1")).to_have_text("Protected")
+        expect(page.locator(".tiles dd")).to_have_text(["2.35 kW", "456 W", "1.89 kW", "67 %"])
+        expect(page.locator("#shares dd")).to_have_text(["100 %", "26 %"])
+        page.get_by_role("button", name="Week").click()
+        expect(page.locator("#readout")).to_contain_text("used 112.8 kWh, and the meter counted 112.8 kWh")
+        heights = [
+            page.locator(f"#chart path.{name}").evaluate("path => path.getBBox().height") for name in ("load", "grid")
+        ]
+        assert heights[0] > 100
+        assert heights[1] == 0
+        page.locator("#chart").hover(position={"x": 250, "y": 100})
+        expect(page.locator("#readout")).to_contain_text("meter 1.20 kW, charge 50 %")
+
+        fault = Fault(Cause.METER_SILENT, "<img src=x>" + "/dev/serial" * 9, ("<b>wrong port</b>",))
+        host.show(protection=Protection.NONE, reason=fault.message, fault=fault, events=(Event(end_s, fault),))
+        expect(page.locator("#hints")).to_have_text("<b>wrong port</b>")
+        expect(page.locator("#events")).to_contain_text("<img src=x>")
+        assert page.evaluate("document.documentElement.scrollWidth") == 340
+        assert errors == []
+
+        host.stop()
+        expect(page.locator("h1")).to_have_text("No answer")
+        expect(page.locator("#load")).to_have_text("–")
