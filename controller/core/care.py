@@ -28,6 +28,7 @@ class Care:
     def __init__(self, homes: Homes) -> None:
         self._batteries, self._keys, self._settings = homes.batteries, homes.keys, homes.settings
         self._mean_kwh, self._quiet_low_kwh, self._quiet_high_kwh = np.full((3, len(homes.keys)), np.nan)
+        self._started_s = np.full(len(homes.keys), np.nan)
         self._quiet_h = np.zeros(len(homes.keys))
         self._balanced_cycle = np.full(len(homes.keys), -1.0)
         self.balancing = np.zeros(len(homes.keys), dtype=bool)
@@ -62,7 +63,9 @@ class Care:
         cycle, into_s = np.divmod(now.start_s, cycle_s)
         draws = np.array([_draw(key, int(number)) for key, number in zip(self._keys, cycle, strict=True)])
         elapsed_h = (into_s - draws * cycle_s / 2) / HOUR_S
-        due = (elapsed_h >= 0) & (elapsed_h < BALANCING_H + GRACE_H)
+        self._started_s = np.fmin(self._started_s, now.start_s)
+        running_h = (now.start_s - self._started_s) / HOUR_S  # a controller never joins a ramp halfway up
+        due = (elapsed_h >= 0) & (elapsed_h < np.minimum(BALANCING_H + GRACE_H, running_h))
 
         full_kwh = self._batteries.capacity_kwh + self._batteries.headroom_kwh
         done = due & (now.stored_kwh >= full_kwh * (1 - FULL_WITHIN))

@@ -4,7 +4,7 @@ Load is constant within a row, the controller sees the current row, and the batt
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,16 +34,26 @@ class Run:
     battery: BatterySpec
 
 
-def simulate(runs: Sequence[Run], setup: Setup, on_rows: Callable[[int], object] = lambda _: None) -> list[Outcome]:
-    """Replay homes that have the same step. `on_rows` hears how many more rows are done."""
+def simulate(
+    runs: Sequence[Run],
+    setup: Setup,
+    on_rows: Callable[[int], object] = lambda _: None,
+    build: Callable[[Homes], Policy] | None = None,
+) -> list[Outcome]:
+    """Replay homes that have the same step. `on_rows` hears how many more rows are done.
+
+    `build` makes the policy, in place of the one that `setup` names.
+    """
     settings, step_s = setup.settings_for(runs[0].home), runs[0].home.step_s
     step_h, rows_per_day = step_s / HOUR_S, DAY_S // step_s
     timelines = [Timeline.of(run.home, settings.interval_s) for run in runs]
     longest = max(timelines, key=lambda timeline: timeline.rows)
-    switched_off = {"charge_kw": 0.0, "discharge_kw": 0.0} if settings.policy == "none" else {}
-    batteries = Batteries.of([replace(run.battery, **switched_off) for run in runs])
+    if settings.policy == "none":
+        on_rows(longest.rows * len(runs))
+        return [_idle(run.battery, timeline.rows) for run, timeline in zip(runs, timelines, strict=True)]
+    batteries = Batteries.of([run.battery for run in runs])
     homes = Homes(batteries, settings, [setup.key_for(run.home) for run in runs], load_forecasters(setup.forecasters))
-    policy = policy_for(homes, timelines, setup)
+    policy = build(homes) if build else policy_for(homes, timelines, setup)
     controller = Controller(homes, policy)
 
     start_s = np.array([timeline.start_s for timeline in timelines], dtype=float)
@@ -84,6 +94,12 @@ def simulate(runs: Sequence[Run], setup: Setup, on_rows: Callable[[int], object]
         }
         for home, timeline in enumerate(timelines)
     ]
+
+
+def _idle(battery: BatterySpec, rows: int) -> Outcome:
+    """No battery at all, which not even a fuse or an export limit can call on."""
+    stored_kwh = np.full(rows, battery.start_kwh, dtype=float)
+    return {"battery_kwh": np.zeros(rows), "stored_kwh": stored_kwh, "binding": np.zeros(rows, dtype=np.uint8)}
 
 
 def _side_by_side(timelines: Sequence[Timeline], energies_kwh: Sequence[Floats | None]) -> Floats:

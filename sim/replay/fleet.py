@@ -13,7 +13,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from controller.core.battery import BatterySpec
-from controller.errors import RunError
+from controller.errors import InputError, RunError
 from sim.recordings.recording import Recording
 from sim.replay.checkpoints import Checkpoints
 from sim.replay.engine import Outcome, Run, simulate
@@ -101,7 +101,13 @@ def _simulate_or_explain(
 ) -> list[Outcome | str]:
     """Each home's outcome, or why it has none. A failed batch is halved until the bad homes stand alone."""
     try:
-        return list(simulate(runs, setup, on_rows))
+        if setup.devices is None:
+            return list(simulate(runs, setup, on_rows))
+        from sim.loop import replay as through_modbus
+
+        return list(through_modbus.simulate(runs, setup, on_rows, meter=setup.devices[0], battery=setup.devices[1]))
+    except InputError:
+        raise
     except Exception as error:
         if len(runs) == 1:
             return [f"{type(error).__name__}: {error}"]

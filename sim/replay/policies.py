@@ -31,7 +31,7 @@ def check_policy(setup: Setup) -> None:
 
 def decides_in_batches(setup: Setup) -> bool:
     name = setup.settings.policy
-    return not (is_plugin(name) or setup.forecasters or name.partition(":")[0] in HOME_BY_HOME)
+    return not (is_plugin(name) or setup.forecasters or setup.devices or name.partition(":")[0] in HOME_BY_HOME)
 
 
 def policy_for(homes: Homes, timelines: Sequence[Timeline], setup: Setup) -> Policy | Reflex:

@@ -20,20 +20,25 @@ from sim.replay.setup import Setup
 from sim.replay.summary import PolicyResult, Summary
 from sim.replay.trace import Trace
 from sim.replay.trace_file import TraceWriter
+from sim.synthetic import demo_home
 from sim.report.replay import ReplayReport
 
 Listener = Callable[[Trace, Score | None], None]
 
+MODBUS_DEMO_DAYS = 1
 BILL_REFERENCES = ("none", "self-consumption", "price-led")
 
 
 def run_replay(args: argparse.Namespace) -> None:
-    setups = setups_from(args)
+    devices = (args.meter_profile, args.battery_profile) if args.loop == "modbus" else None
+    setups = [replace(setup, devices=devices) for setup in setups_from(args)]
     if args.out and args.report and args.out.resolve() == args.report.resolve():
         raise InputError("--out and --report need different names")
     for output in filter(None, [args.out, args.report]):
         check_output(output, [*args.files, *filter(None, [args.config, args.prices, args.meters_from])])
     dataset = dataset_from(args)
+    if devices and dataset.synthetic:
+        dataset = replace(dataset, homes=[demo_home(args.seed, MODBUS_DEMO_DAYS, step_s=60)])
     _check_warmup(dataset, args.warmup_days)
     checkpoints = args.resume or (args.out and args.out.with_name(args.out.name + ".resume"))
     fleet = replace(fleet_from(args), checkpoints=checkpoints)
@@ -85,7 +90,7 @@ def _references(setups: Sequence[Setup]) -> list[Setup]:
     """With a tariff, what the battery would do without Loadveil."""
     asked = {setup.settings.policy for setup in setups}
     names = BILL_REFERENCES if setups[0].settings.tariff else ()
-    return [setups[0].with_policy(name) for name in names if name not in asked]
+    return [replace(setups[0], devices=None).with_policy(name) for name in names if name not in asked]
 
 
 def _check_warmup(dataset: Dataset, warmup_days: float) -> None:

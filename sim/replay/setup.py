@@ -27,6 +27,8 @@ class Setup:
     """Left out of the scores. It changes no decision."""
     idle_w: float = 30.0
     """The inverter's own consumption. It enters cost figures only."""
+    devices: tuple[str, str] | None = None
+    """A meter's and a battery's profile. With these, the service's own loop runs on their emulators, over Modbus."""
     forecasters: tuple[str, ...] = ()
     """Researchers' own, as `file.py:Class`."""
 

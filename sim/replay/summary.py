@@ -83,7 +83,9 @@ class Summary:
         ratings = " in, ".join(dict.fromkeys(f"{kw:g} kW" for kw in (battery.charge_kw, battery.discharge_kw)))
         yield f"Battery: {battery.capacity_kwh:g} kWh usable, {ratings}, {battery.efficiency:.0%} round trip"
         every = " or ".join(map(duration_text, intervals_s))
-        if self._is_finer_than_meter():
+        if setup.devices:
+            yield f"Meter: read every {every}; the service's loop ran each second on an emulated {' and '.join(setup.devices)}"
+        elif self._is_finer_than_meter():
             yield f"Meter: read every {every}; the target is re-decided within each interval and tracked row by row"
         else:
             yield f"Meter: read every {every}; one decision each, knowing its load (the paper's ideal timing)"

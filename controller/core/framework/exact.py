@@ -44,11 +44,16 @@ class ExactSolver:
         )
 
     def solve(self, past: Past, records: Floats) -> float:
+        return self.solve_for(self.vectors(past, records))
+
+    def vectors(self, past: Past, records: Floats) -> dict[str, Floats]:
+        """The parts of the programme that change from one decision to the next."""
         idle = past.continued(records, np.zeros(self._steps))
-        self._solver.update(
-            c=self._gradient @ self._offsets(self._problem.soft, idle),
-            **self._rows.bounds(self._offsets(self._problem.strict, idle)),
-        )
+        bounds = self._rows.bounds(self._offsets(self._problem.strict, idle))
+        return {"c": self._gradient @ self._offsets(self._problem.soft, idle), **bounds}
+
+    def solve_for(self, vectors: dict[str, Floats]) -> float:
+        self._solver.update(**vectors)
         return float(self._solver.result.x[0]) if self._solver.solve() == piqp.PIQP_SOLVED else np.nan
 
     def _offsets(self, requirements: Sequence[Requirement], path: Path) -> Floats:

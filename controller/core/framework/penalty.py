@@ -30,7 +30,7 @@ class PenaltySolver:
         size = max(float(np.abs(records).mean()), float(np.abs(past.x + past.a).mean())) or 1.0
         actions = np.zeros(1 + records[:, 1:].size)
         for temperature in TEMPERATURES:
-            objective = partial(self._penalised, past, records, size, temperature)
+            objective = partial(self.objective, past, records, size, temperature)
             for reach in (size * temperature**0.5, size * temperature**0.5 / -4):  # a restart unfolds a flat simplex
                 simplex = np.vstack([actions, actions + reach * np.eye(len(actions))])
                 actions = minimise(objective, simplex, ITERATIONS_PER_DIMENSION * len(actions), TOLERANCE * size)
@@ -39,7 +39,7 @@ class PenaltySolver:
                 break
         return float(actions[0]) if violations[:, 0].max() <= FEASIBLE else np.nan
 
-    def _penalised(self, past: Past, records: Floats, size: float, temperature: float, points: Floats) -> Floats:
+    def objective(self, past: Past, records: Floats, size: float, temperature: float, points: Floats) -> Floats:
         """Definition 7 with `exp(violation / temperature) - 1`, which unlike the paper's has no step at 0."""
         paths = past.continued(records, _plans(points, records))
         exponent = self._problem.violations(paths) / (size * temperature)

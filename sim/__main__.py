@@ -1,0 +1,5 @@
+import sys
+
+from sim.commands import main
+
+sys.exit(main())
