@@ -55,7 +55,8 @@ def _first_view(scored: Bools, length: int) -> tuple[int, int]:
     so_far = np.cumulative_sum(scored, dtype=int, include_initial=True)
     counts = so_far[length:] - so_far[:-length]
     first = len(counts) - 1 - int(counts[::-1].argmax())
-    return first, first + length
+    shown = first + np.flatnonzero(scored[first : first + length])
+    return int(shown[0]), int(shown[-1]) + 1
 
 
 def _weights(trace: Trace) -> list[tuple[str, list[int | None]]]:

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser(program):
     path = program("chromium")
     with sync_playwright() as playwright:

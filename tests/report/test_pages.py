@@ -91,6 +91,7 @@ def test_zooming_by_button_drag_and_leak(open_page, run):
 def test_a_fleet_under_two_policies_shows_an_id_as_text(open_page, run, fleet_file):
     page = open_page(run("replay", fleet_file, "--policy", "none", "--policy", "best-effort")[0], width=360)
     assert page.locator("img").count() == 0
+    assert "Only 4 days" in page.inner_text("header")
     assert page.locator("#view option").first.inner_text() == f"{HOSTILE_ID} · best-effort"
     assert page.locator("#policies code").all_inner_texts() == ["best-effort", "none"]
     assert sum(map(int, page.locator("figure .bars").first.locator("b").all_inner_texts())) == 3

@@ -153,7 +153,7 @@ function heatMaps(view, home) {
   const sorted = Float64Array.from(known, (interval) => home.load_w[interval]).sort();
   const low = Math.min(0, sorted[Math.floor(0.01 * sorted.length)]);
   const high = Math.max(low + 100, sorted[Math.floor(0.98 * sorted.length)]);
-  const dayLabel = days.at(-1) - days[0] > 300 ? monthText : dayText;
+  const dayLabel = days.length > 300 ? monthText : dayText;
 
   view.querySelectorAll(".heat").forEach((canvas, index) => {
     const values = [home.load_w, home.meter_w][index];
