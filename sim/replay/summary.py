@@ -93,7 +93,7 @@ class Summary:
             yield f"Scores leave out the first {setup.warmup_days:g} days"
 
     def _is_finer_than_meter(self) -> bool:
-        return any(home.step_s < max(self._intervals_s()) for home in self.dataset.homes)
+        return min(home.step_s for home in self.dataset.homes) < max(self._intervals_s())
 
     def _table(self) -> Iterator[str]:
         shown = [result for result in (*self.results, *self.references) if result.name != "none"]
