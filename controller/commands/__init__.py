@@ -1,6 +1,7 @@
 """Hide a home's load from its smart meter by steering its battery."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,4 +29,5 @@ def add_config_option(parser: argparse.ArgumentParser) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them slows every start.
     return dispatch("loadveil", __name__, COMMANDS, argv)

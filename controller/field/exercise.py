@@ -25,6 +25,8 @@ from firmware_bridge.errors import LinkError, NoSampleYetError, ReadingError
 PULSE_W = 800.0
 SMALLEST_PULSE_W = 150.0
 VISIBLE_W = 60.0
+LOWEST_TARGET_W = 1.0
+"""A battery that takes a grid target is never sent a lower one."""
 DIRECTIONS = (1, 1, -1, 1, -1, 1, -1, 1, -1)
 FEWEST_PULSES = 3
 FEWEST_MOVES = 4
@@ -111,7 +113,7 @@ class Exercise:
     def run(self, first: Look) -> None:
         """For a battery that has just been taken."""
         if self._takes_target:  # Fixed once, since a wrong sign would make a tracked load run away.
-            self._rest_setpoint_w = max(first.meter.power_w - first.battery.power_w, 1.0)
+            self._rest_setpoint_w = max(first.meter.power_w - first.battery.power_w, LOWEST_TARGET_W)
         self._say("Resting the battery")
         rest = self._hold(0.0, first, -first.battery.power_w)[-1]
         unheeded: set[int] = set()
@@ -138,6 +140,8 @@ class Exercise:
             stored_kwh=np.array([self._section.stored_kwh(rest.battery.soc_percent)]),
         )
         pulse_w = 1000 * float(self._guard.check(now.battery_kw + wanted_w / 1000, now).battery_kw[0]) - resting_w
+        if self._takes_target:
+            pulse_w = max(pulse_w, LOWEST_TARGET_W - self._rest_setpoint_w)
         return pulse_w if SMALLEST_PULSE_W <= direction * pulse_w <= PULSE_W + 1 else 0.0
 
     def _signs_look_right(self) -> bool:

@@ -65,14 +65,12 @@ def _config(path: Path) -> dict[str, object]:
     }
 
 
-def _shown(table: str, key: str, value: object) -> object:
+def _shown(table: str, key: str, value: object) -> str:
     if table not in sections() or key not in sections()[table].model_fields or key in SECRET_KEYS:
         return WITHHELD
     if key == "url":
         return _without_secrets(str(value))
-    if isinstance(value, float | int) or key in SHOWN_TEXTS:
-        return value if isinstance(value, int) else str(value)
-    return WITHHELD
+    return str(value) if isinstance(value, float | int) or key in SHOWN_TEXTS else WITHHELD
 
 
 def _without_secrets(url: str) -> str:

@@ -16,7 +16,7 @@ ONE_PHASE_SHARE = 0.75
 EVEN_PHASE_SHARE = 0.2
 SLUGGISH_S = 10.0
 
-WHY_NO_CHARGE = "a charge needs room in the battery and under the fuse, and site.grid_charging or sun"
+WHY_NO_CHARGE = "a charge needs spare capacity and power, which the sun may be taking, and site.grid_charging"
 WHY_NO_DISCHARGE = "a discharge needs some charge, and the meter to show 200 W of import: switch on a heater"
 NO_ROOM = Finding(
     Grade.FIX,

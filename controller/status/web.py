@@ -3,6 +3,7 @@
 Each client has a thread, and sees only the latest status and the saved history, so none can hold up the loop.
 """
 
+import io
 import json
 import socket
 import socketserver
@@ -15,15 +16,11 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from controller.config import Config
-from controller.config.devices import BatterySection
-from controller.core.settings import DAY_S, HOUR_S
 from controller.errors import RunError
 from controller.service.sides import Host
-from controller.service.state_dir import StateDir
-from controller.service.store import Row, read_history
 from controller.status import access, metrics
 from controller.status.views import View, full_view, is_healthy, public_view, published, unless_stale
+from controller.status.week import Week
 
 ASSETS = Path(__file__).parent / "page"
 ASSET_TYPES = {
@@ -38,7 +35,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-SHOWN_DAYS = 7
+MAX_REQUEST_BYTES = 16_384
 MOST_CLIENTS = 24
 CLIENT_TIMEOUT_S = 10
 WRONG_PASSWORD_WAIT_S = 0.5
@@ -46,7 +43,7 @@ WRONG_PASSWORD_WAIT_S = 0.5
 
 class Reply(NamedTuple):
     code: HTTPStatus
-    body: str
+    body: bytes
     content_type: str = "text/plain; charset=utf-8"
 
 
@@ -73,6 +70,7 @@ class Server(socketserver.ThreadingTCPServer):
     def __init__(self, host: Host) -> None:
         self.host = host
         self.config = host.config
+        self.week = Week(host.config)
         self._clients: list[socket.socket] = []
         section = self.config.status
         self.address_family = socket.AF_INET6 if ":" in section.address else socket.AF_INET
@@ -92,12 +90,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         with suppress(OSError):  # A client that has gone is owed nothing.
+            with self.rfile as stream:
+                self.rfile = io.BytesIO(_request_head(stream))
             super().handle()
 
     def do_GET(self) -> None:
-        reply = self._refusal() or _reply(self.path.partition("?")[0], self.server.host, self.server.config)
-        body = reply.body.encode()
-        headers = HEADERS | {"Content-Type": reply.content_type, "Content-Length": str(len(body))}
+        reply = self._refusal() or _reply(self.path.partition("?")[0], self.server)
+        headers = HEADERS | {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
         if reply.code is HTTPStatus.UNAUTHORIZED:
             headers["WWW-Authenticate"] = 'Basic realm="Loadveil", charset="UTF-8"'
         self.send_response_only(reply.code)
@@ -105,7 +104,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            self.wfile.write(reply.body)
 
     do_HEAD = do_GET  # noqa: N815 - the base class looks for this name
 
@@ -115,53 +114,41 @@ class Handler(BaseHTTPRequestHandler):
     def _refusal(self) -> Reply | None:
         section, authorization = self.server.config.status, self.headers.get("Authorization", "")
         if not access.knows_host(section, self.headers.get("Host", "")):
-            return Reply(HTTPStatus.FORBIDDEN, "Use the gateway's IP address, or add this name to status.hostnames.\n")
+            return Reply(HTTPStatus.FORBIDDEN, b"Use the gateway's IP address, or add this name to status.hostnames.\n")
         if not access.is_let_in(section, authorization):
             if authorization:
                 time.sleep(WRONG_PASSWORD_WAIT_S)
-            return Reply(HTTPStatus.UNAUTHORIZED, "This page needs its password, with any user name.\n")
+            return Reply(HTTPStatus.UNAUTHORIZED, b"This page needs its password, with any user name.\n")
         return None
 
 
-def _reply(path: str, host: Host, config: Config) -> Reply:
-    status = unless_stale(host.answer(), time.time())
+def _request_head(stream: io.BufferedIOBase) -> bytes:
+    """The base class would take megabytes of headers from anyone."""
+    head = b""
+    while (line := stream.readline(MAX_REQUEST_BYTES - len(head))).strip():
+        head += line
+    return head
+
+
+def _reply(path: str, server: Server) -> Reply:
+    status = unless_stale(server.host.answer(), time.time())
     match path.removeprefix("/") or "index.html":
         case name if name in ASSET_TYPES:
-            return Reply(HTTPStatus.OK, (ASSETS / name).read_text("utf-8"), f"{ASSET_TYPES[name]}; charset=utf-8")
+            return Reply(HTTPStatus.OK, (ASSETS / name).read_bytes(), f"{ASSET_TYPES[name]}; charset=utf-8")
         case "status.json":
             return _json(full_view(status))
         case "history.json":
             try:
-                return _json(_history(config, time.time()))
+                return Reply(HTTPStatus.OK, server.week.as_json(), "application/json")
             except RunError as error:
-                return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n")
+                return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode())
         case "metrics":
-            view = published(status, with_readings=config.status.publish_readings)
-            return Reply(HTTPStatus.OK, metrics.render(view), metrics.CONTENT_TYPE)
+            view = published(status, with_readings=server.config.status.publish_readings)
+            return Reply(HTTPStatus.OK, metrics.render(view).encode(), metrics.CONTENT_TYPE)
         case "healthz":
             return _json(public_view(status), HTTPStatus.OK if is_healthy(status) else HTTPStatus.SERVICE_UNAVAILABLE)
-    return Reply(HTTPStatus.NOT_FOUND, "There is no such page.\n")
+    return Reply(HTTPStatus.NOT_FOUND, b"There is no such page.\n")
 
 
 def _json(view: View, code: HTTPStatus = HTTPStatus.OK) -> Reply:
-    return Reply(code, json.dumps(view, separators=(",", ":")), "application/json")
-
-
-def _history(config: Config, now_s: float) -> View:
-    """The intervals that this gateway measured. What it learnt from a file is not what the meter saw."""
-    rows = read_history(StateDir(config.service.state_dir), now_s - SHOWN_DAYS * DAY_S, now_s)
-    intervals = [_interval(row, config.battery) for row in rows if row.protected_share is not None]
-    return {"interval_s": config.privacy.interval_minutes * 60, "intervals": intervals}
-
-
-def _interval(row: Row, battery: BatterySection) -> View:
-    w_per_kwh = 1000 * HOUR_S / row.length_s
-    usable_percent = None if row.stored_kwh is None else 100 * row.stored_kwh / battery.capacity_kwh
-    return {
-        "start_s": row.start_s,
-        "end_s": row.start_s + row.length_s,
-        "load_w": round((row.load_kwh + row.passed_kwh) * w_per_kwh),
-        "grid_w": round((row.grid_kwh + row.passed_kwh) * w_per_kwh),
-        "soc_percent": None if usable_percent is None else round(battery.min_soc_percent + usable_percent),
-        "protected": round(row.protected_share or 0.0, 3),
-    }
+    return Reply(code, json.dumps(view).encode(), "application/json")

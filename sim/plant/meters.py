@@ -17,7 +17,8 @@ class Sample(NamedTuple):
         return sum(self.phases_w)
 
     def shown(self, number: float) -> float | None:
-        return number if self.valid else None
+        """No meter resolves the 1e-14 W that rounding leaves of a balanced grid."""
+        return round(number, 6) if self.valid else None
 
 
 class ModbusMeter(ModbusDevice):

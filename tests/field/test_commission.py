@@ -123,6 +123,14 @@ def test_with_no_room_either_way_it_says_so(make_bench):
     assert "no room" in problem
 
 
+def test_a_battery_that_the_sun_keeps_busy_is_not_blamed_for_a_reversed_meter(make_bench):
+    bench = make_bench(-4000.0, battery="victron-ess")
+    bench.plant.inject(Fault.REVERSED_METER)
+    bench.clock.sleep(20)
+    (problem,) = problems(bench)
+    assert "no room" in problem
+
+
 def test_lost_frames_are_ridden_out(make_bench):
     bench = make_bench()
     bench.plant.inject(Fault.DROPPED_FRAMES, after_s=15, duration_s=2)

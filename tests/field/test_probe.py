@@ -30,6 +30,14 @@ def test_a_sound_site_shows_values_and_no_problem(make_bench, devices):
     assert "battery     +0 W, 5.0 %" in said
 
 
+def test_a_grid_that_the_battery_balances_reads_as_zero(make_bench):
+    bench = make_bench(lambda _: 123.456)
+    bench.clock.sleep(20)
+    findings, said = probe(bench)
+    assert findings == []
+    assert "meter     +0 W" in said
+
+
 def test_a_wrong_unit_id_is_found(make_bench):
     (finding,), _ = probe(make_bench(), battery={"unit_id": 1})
     assert "wrong unit id" in finding

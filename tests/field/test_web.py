@@ -13,7 +13,7 @@ from controller.service import faults
 from controller.service.faults import Cause, Fault
 from controller.service.status import Event, Mode, Protection
 from controller.service.store import Row
-from controller.status.web import MOST_CLIENTS, serving_page
+from controller.status.web import MAX_REQUEST_BYTES, MOST_CLIENTS, serving_page
 
 PASSWORD = "zwölf Böcke: 12"
 PATHS = ("/", "/page.js", "/status.json", "/history.json", "/metrics", "/healthz")
@@ -115,6 +115,13 @@ def test_clients_that_stall_hold_up_neither_the_others_nor_a_stop(serve, get, fr
         host.stop()
         serve()
         assert get("/healthz")[0] == 200
+
+
+def test_a_request_is_read_only_up_to_its_limit(serve, free_port):
+    serve()
+    with socket.create_connection(("127.0.0.1", free_port), timeout=30) as client:
+        client.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nCookie: ".ljust(MAX_REQUEST_BYTES, b"x"))
+        assert client.recv(100).startswith(b"HTTP/1.0 200")
 
 
 def test_a_port_in_use_is_named(serve, free_port):

@@ -1,12 +1,12 @@
 // Draws intervals: power above, the battery's charge below, and between them the times that were not fully protected.
 
-const LEFT = 46;
+const LEFT = 52;
 const RIGHT = 4;
 const TOP = 10;
 const TIME_AXIS = 22;
 const CHARGE_HEIGHT = 48;
 const PANEL_GAP = 28;
-const LABEL_WIDTH = 46;
+const LABEL_WIDTH = 70;
 const TIME_STEPS_S = [60, 120, 300, 7200, 10800, 14400, 21600, 43200, 86400];
 
 export function drawChart(svg, { intervals, fromS, toS, notice, marked }) {
@@ -29,8 +29,8 @@ export function drawChart(svg, { intervals, fromS, toS, notice, marked }) {
 
   svg.replaceChildren();
   for (const watts of levelsW) level(power(watts), `${watts / 1000} kW`);
-  level(charge(100), "Full");
-  level(charge(0), "Empty");
+  level(charge(100), "100 %");
+  level(charge(0), "0 %");
   for (const [timeS, label] of timeTicks(fromS, toS, width - LEFT)) {
     add("path", { class: "rule", d: `M${x(timeS)} ${TOP}V${chargeBottom + 4}` });
     if (x(timeS) < width - 18) add("text", { class: "time", x: x(timeS), y: height - 4 }, label);
@@ -77,7 +77,7 @@ function powerLevels(intervals) {
 function* timeTicks(fromS, toS, width) {
   const spanS = toS - fromS;
   const inDays = spanS > 2 * 86400;
-  const fits = (step) => inDays ? step >= 86400 : spanS / step * LABEL_WIDTH * 1.5 <= width;
+  const fits = (step) => inDays ? step >= 86400 : spanS / step * LABEL_WIDTH <= width;
   const stepS = TIME_STEPS_S.find(fits) ?? TIME_STEPS_S.at(-1);
   const format = inDays ? { weekday: "short" } : { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
   const scanS = Math.min(stepS, 900);

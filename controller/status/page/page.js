@@ -38,7 +38,8 @@ function showVerdict(protection, headline, reason) {
 function showReadings(now) {
   const doing = !now || Math.abs(now.battery_w) < RESTING_W ? "" : now.battery_w > 0 ? " takes" : " gives";
   byId("battery-doing").textContent = `The battery${doing}`;
-  byId("load").textContent = now ? power(now.load_w) : "–";
+  byId("home-doing").textContent = now?.load_w < -RESTING_W ? "Your home has spare" : "Your home uses";
+  byId("load").textContent = now ? power(Math.abs(now.load_w)) : "–";
   byId("grid").textContent = now ? power(now.grid_w) : "–";
   byId("battery").textContent = now ? power(Math.abs(now.battery_w)) : "–";
   byId("charge").textContent = now ? percent(now.soc_percent) : "–";
@@ -77,7 +78,8 @@ function showShares() {
 
 function span() {
   const view = page.view ?? (page.history.length ? "day" : "live");
-  const fromS = page.nowS - SPANS_S[view];
+  const watchedS = Math.max(page.nowS - (page.live[0]?.start_s ?? page.nowS), 60);
+  const fromS = page.nowS - (view === "live" ? Math.min(watchedS, SPANS_S.live) : SPANS_S[view]);
   return { view, fromS, toS: page.nowS, intervals: since(view === "live" ? page.live : page.history, fromS) };
 }
 
@@ -87,10 +89,10 @@ function readout({ view, intervals }, marked) {
     const time = view === "live" ? timeOfDay(marked.start_s) : dayAndTime(marked.start_s);
     return `${time}: home ${power(marked.load_w)}, meter ${power(marked.grid_w)}${charge}.`;
   }
-  if (view === "live") return "The last five minutes, while this page is open.";
+  if (view === "live") return "Up to five minutes, gathered while this page is open.";
   if (!intervals.length) return `The meter takes a reading every ${page.intervalS / 60} min. Each shows here once it is saved.`;
   const energy = (key) => `${(total(intervals, (each) => each[key]) / 1000).toFixed(1)} kWh`;
-  return `Your home used ${energy("load_w")}, and the meter counted ${energy("grid_w")}. Point at the chart for more.`;
+  return `Your home used ${energy("load_w")}, and the meter counted ${energy("grid_w")}.`;
 }
 
 function showChart() {

@@ -1,0 +1,53 @@
+"""The last week's intervals, for the page."""
+
+import json
+import math
+import threading
+import time
+
+from controller.config import Config
+from controller.config.devices import BatterySection
+from controller.core.settings import DAY_S, HOUR_S
+from controller.service.state_dir import StateDir
+from controller.service.store import Row, read_history
+from controller.status.views import View
+
+SHOWN_DAYS = 7
+REUSED_FOR_S = 20.0
+
+
+class Week:
+    """All clients share one copy: a week of minutes takes megabytes to build."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock = threading.Lock()
+        self._json = b""
+        self._built_s = -math.inf
+
+    def as_json(self) -> bytes:
+        with self._lock:
+            if time.monotonic() - self._built_s > REUSED_FOR_S:
+                self._json = json.dumps(_history(self._config, time.time()), separators=(",", ":")).encode()
+                self._built_s = time.monotonic()
+            return self._json
+
+
+def _history(config: Config, now_s: float) -> View:
+    """The intervals that this gateway measured. What it learnt from a file is not what the meter saw."""
+    rows = read_history(StateDir(config.service.state_dir), now_s - SHOWN_DAYS * DAY_S, now_s)
+    intervals = [_interval(row, config.battery) for row in rows if row.protected_share is not None]
+    return {"interval_s": config.privacy.interval_minutes * 60, "intervals": intervals}
+
+
+def _interval(row: Row, battery: BatterySection) -> View:
+    w_per_kwh = 1000 * HOUR_S / row.length_s
+    usable_percent = None if row.stored_kwh is None else 100 * row.stored_kwh / battery.capacity_kwh
+    return {
+        "start_s": row.start_s,
+        "end_s": row.start_s + row.length_s,
+        "load_w": round((row.load_kwh + row.passed_kwh) * w_per_kwh),
+        "grid_w": round((row.grid_kwh + row.passed_kwh) * w_per_kwh),
+        "soc_percent": None if usable_percent is None else round(battery.min_soc_percent + usable_percent),
+        "protected": round(row.protected_share or 0.0, 3),
+    }
