@@ -16,7 +16,7 @@ from controller.service.alignment import Recent
 from controller.service.custody import Custody
 from controller.service.faults import Cause, Fault
 from controller.service.gauge import Gauge
-from controller.service.sensor import STALE_S, Sample
+from controller.service.sensor import STALE_S, STEADIEST_METER_S, Sample
 from controller.service.setpoints import Setpoints
 from controller.service.watch import FollowWatch, SignWatch
 from firmware_bridge.clock import Clock
@@ -30,6 +30,8 @@ RETRY_WAITS_S = (20, 20, 20, 60, 300, 900, 1800)
 HAND_BACK_WAITS_S = (5, 15, 60, 300, 600)
 RIVAL_WAIT_S = 300.0
 """Two controllers that take turns quickly are as bad as two at once."""
+NUDGE_W = 60.0
+"""A flat meter is the aim, so one that stands still is given this much to show before it counts as frozen."""
 MOST_REARMS = 5
 MEMORY_S = 600.0
 
@@ -132,7 +134,7 @@ class Helm:
             elif verdict := self._judge(sample, command):
                 self._stand_down(verdict)
                 return
-            self._send(0.0 if self._sign.wants_rest else float(command.battery_kw[0]) * 1000, now)
+            self._send(self._power_w(sample, command), now)
         except BudgetError as error:
             self._stand_down(Fault.of(Cause.BUDGET_SPENT, "sparing the battery's flash", error))
         except NotReadyError as error:
@@ -166,6 +168,15 @@ class Helm:
         at_rating = command.binding[0] == Limit.RATING
         verdict = self._follow.judge(sample, now_s, self._setpoints.grid_target_w)
         return verdict or self._sign.judge(sample, now_s, at_rating=at_rating)
+
+    def _power_w(self, sample: Sample, command: Command) -> float:
+        """The command, or less of it while a device is being tested. Less never breaks a limit of the battery."""
+        power_w = float(command.battery_kw[0]) * 1000
+        if self._sign.wants_rest:
+            return 0.0
+        if sample.steady_s > STEADIEST_METER_S / 2:
+            return math.copysign(max(abs(power_w) - NUDGE_W, 0.0), power_w)
+        return power_w
 
     def _send(self, power_w: float, now: Snapshot) -> None:
         setpoint_w, commanded_w = self._setpoints.choose(power_w, now)

@@ -96,6 +96,9 @@ class Loop:
     def __exit__(self, *_: object) -> None:
         try:
             self._helm.hand_back()
+            if self._custody.owed:
+                self._clock.sleep(TICK_S)
+                self._helm.hand_back()
         finally:
             self._budget.settle()
             self._journal.save()

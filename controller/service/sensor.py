@@ -37,6 +37,8 @@ class Sample:
     battery: BatteryReading
     doubt_w: float
     """The uncertainty of the load; infinite if the meter gave no fresh sample in this tick."""
+    steady_s: float
+    """How long the meter has shown the very same reading."""
 
 
 class Sensor:
@@ -49,7 +51,7 @@ class Sensor:
         self._estimate: Estimate | None = None
         self._phase_load_w: tuple[float, ...] = ()
         self._battery_s = self._meter_s = self._fresh_s = self._grid_down_s = self._big_load_due_s = -math.inf
-        self._battery_when_fresh_w = 0.0
+        self._battery_when_fresh_w = self._steady_s = 0.0
         self._moved_s = math.inf
         self._is_frozen = False
         self._freezes_s: deque[float] = deque([-math.inf], maxlen=FREEZES_OF_A_SLOW_METER)
@@ -79,6 +81,7 @@ class Sensor:
             big_load_w=self._read_big_load(),
             battery=self._battery,
             doubt_w=self._estimate.doubt_w if meter else math.inf,
+            steady_s=self._steady_s,
         )
 
     def _read_battery(self) -> Fault | None:
@@ -99,6 +102,7 @@ class Sensor:
         except DeviceError as error:
             return self._silence(Cause.METER_SILENT, "the meter", error, self._meter_s)
         now_s = self._meter_s = self._clock.monotonic()
+        self._steady_s = meter.age_s
         is_held = grid_target_w is not None and abs(meter.power_w - grid_target_w) < VISIBLE_W
         if meter.fresh or (is_held and meter.age_s < STEADIEST_METER_S):
             self._take_in(meter, battery, now_s)

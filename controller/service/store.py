@@ -8,7 +8,7 @@ import logging
 import secrets
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -92,7 +92,8 @@ class Store:
         self.memo = Memo()
         """Change it, then `save`."""
         self.failure: str | None = None
-        self.save()
+        if not self.save():
+            self._read_memo_in_place()
 
     def save(self, rows: Iterable[Row] = ()) -> bool:
         """Add `rows` and write the memo, all or nothing. A stored interval is never replaced."""
@@ -116,6 +117,13 @@ class Store:
     def close(self) -> None:
         if self._database:
             self._database.close()
+
+    def _read_memo_in_place(self) -> None:
+        """On a full disk SQLite cannot make its side files, but a pause and the write budget must still hold."""
+        uri = f"{(self._state.path.absolute() / FILE).as_uri()}?mode=ro&immutable=1"
+        if self._database is None:
+            with suppress(sqlite3.Error, ValidationError), closing(sqlite3.connect(uri, uri=True)) as database:
+                self.memo = _memo(database) or self.memo
 
     def _connected(self) -> sqlite3.Connection:
         if self._database is None:
@@ -152,6 +160,11 @@ def read_history(state: StateDir, since_s: float = 0, until_s: float = 1e10) -> 
         raise RunError(f"cannot read the history in {path}: {error}") from None
 
 
+def _memo(database: sqlite3.Connection) -> Memo | None:
+    stored = database.execute("SELECT CAST(json AS BLOB) FROM memo").fetchone()
+    return Memo.model_validate_json(stored[0]) if stored else None
+
+
 def _checked_memo(database: sqlite3.Connection) -> Memo | None:
     """Make a new database ready, or check an old one from end to end."""
     try:
@@ -164,8 +177,7 @@ def _checked_memo(database: sqlite3.Connection) -> Memo | None:
         if version == 0:
             database.executescript(SCHEMA)
         database.execute(f"SELECT {', '.join(Row._fields)} FROM history LIMIT 0")
-        stored = database.execute("SELECT CAST(json AS BLOB) FROM memo").fetchone()
-        return Memo.model_validate_json(stored[0]) if stored else None
+        return _memo(database)
     except (ValidationError, UnicodeDecodeError):
         raise DamagedError("part of it is unreadable") from None
     except sqlite3.DatabaseError as error:

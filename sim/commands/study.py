@@ -5,8 +5,10 @@ import importlib
 
 STUDIES = {
     "ensemble": "Laforet et al.: decisions from an ensemble of forecasts, in three use cases.",
+    "experts": "What each expert of the default policy adds, what int8 costs, and the cold start.",
     "privacy": "Every policy against every attack, with the losses and cycles that each costs.",
     "private-forecast": "Vinay and Redburg: forecast error against epsilon.",
+    "soak": "The gateway service for a simulated month, and on every profile, under random faults.",
     "synthesis": "Pozi et al.: classifiers on real and on synthetic tables.",
 }
 

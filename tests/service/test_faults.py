@@ -35,6 +35,14 @@ def test_stale_data_hands_back_and_steering_resumes_by_itself(site, fault, devic
     assert moments.between(48).is_steering
 
 
+def test_a_meter_that_is_merely_flat_is_not_taken_for_frozen(site):
+    bench = site(lambda at_s: 600 + 1500 * (at_s >= 1), meter="eastron-sdm72", battery="fronius-gen24")
+    with bench.start() as loop:
+        moments = bench.run(loop, 200)
+    assert moments.is_steering
+    assert max(moments.between(15).of("grid_w")) < 680
+
+
 def test_a_few_lost_frames_change_nothing(site):
     bench = site()
     bench.plant.inject(Fault.DROPPED_FRAMES, 3, after_s=20)
@@ -43,7 +51,7 @@ def test_a_few_lost_frames_change_nothing(site):
 
 
 def test_a_hand_back_that_fails_is_reported_and_retried(site):
-    bench = site(battery="marstek-venus")
+    bench = site(lambda at_s: 600 + 1500 * (at_s >= 1), battery="marstek-venus")
     bench.plant.inject(Fault.UNPLUGGED, 20, after_s=5, device="battery")
     bench.plant.inject(Fault.UNPLUGGED, after_s=5, device="meter")
     with bench.start() as loop:

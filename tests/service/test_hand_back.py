@@ -33,7 +33,7 @@ def test_the_record_is_synced_before_the_first_write_and_a_stop_hands_back(site,
     monkeypatch.setattr(os, "fsync", lambda file: (steps.append((bench.state.path / OWED).exists()), fsync(file)))
     monkeypatch.setattr(ModbusLink, "write", lambda *args: (steps.append("write"), write(*args)))
     with bench.start() as loop:
-        assert bench.run(loop, 3)[-1].plant.forced
+        assert bench.run(loop, 13)[-1].plant.forced
     assert steps[:3] == [False, True, "write"]  # The file, then its folder.
     bench.clock.sleep(bench.config.battery.profile.timeout_s if "kostal" in battery else 0)
     assert not bench.plant.state().forced

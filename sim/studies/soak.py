@@ -1,0 +1,91 @@
+"""`sim study soak`: the gateway service under random faults. The exit status is 1 if it breaks a requirement."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+from controller.errors import InputError
+from sim.release.options import seed_number
+from sim.studies.frame import progress
+
+if TYPE_CHECKING:
+    from sim.loop.soak import Tally, Trial
+
+LONGEST_DAYS = 400
+RECOVERY_S = 30.0
+MEMORY_GROWTH_MIB = 4.0
+ROW = "| {:<23} | {:<28} | {:<7} | {:>5} | {:>6} | {:>10} | {:>11} | {:>12} | {:>8} | {:>7} | {}"
+HEADINGS = ("meter", "battery", "wiring", "hours", "faults", "violations", "left forced", "flash writes", "recovery")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--days", type=float, default=30, metavar="X", help="on a battery of each kind (%(default)s)")
+    parser.add_argument("--hours", type=float, default=6, metavar="X", help="on every profile (%(default)s)")
+    parser.add_argument("--seed", type=seed_number, default=0, metavar="N", help="of all draws (%(default)s)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from sim.loop.soak import soak
+
+    if not (0 <= args.days <= LONGEST_DAYS and 0 <= args.hours <= 24 * LONGEST_DAYS and args.days + args.hours):
+        raise InputError(f"--days and --hours must each give 0 to {LONGEST_DAYS} days, and not both 0")
+    logging.getLogger("controller").setLevel(logging.ERROR)
+    trials, status = _trials(args.days, args.hours), 0
+    print("A synthetic home and emulated devices. Flash writes are the most to one register in a day.\n")
+    print(ROW.format(*HEADINGS, "memory", "verdict"))
+    with progress(round(sum(trial.duration_s for trial in trials)), "simulated seconds") as bar:
+        for trial in trials:
+            tally = soak(trial, args.seed, lambda seconds: bar.update(int(seconds)))
+            failures = _failures(tally)
+            status |= bool(failures)
+            bar.write(_row(trial, tally, "; ".join(failures) or "passed"))
+    return status
+
+
+def _trials(days: float, hours: float) -> list[Trial]:
+    """Every profile on real sockets and terminals, then a battery of each kind with its frames kept in memory."""
+    from firmware_bridge.profiles import MeterProfile, load_profile
+    from sim.loop.soak import Trial
+    from sim.plant.catalogue import BATTERIES, METERS
+    from sim.plant.rig import Wiring
+
+    wirings: tuple[Wiring, ...] = ("tcp", "rtu-tcp", "pty")
+    trials = []
+    for meter, battery, wiring in zip(METERS, cycle(BATTERIES), cycle(wirings)):
+        is_modbus = load_profile(MeterProfile, meter).protocol == "modbus"
+        trials.append(Trial(meter, battery, wiring if is_modbus else "pty", hours * 3600, calm_s=400))
+    for battery in ("kostal-plenticore", "victron-ess"):
+        trials.append(Trial("eastron-sdm120", battery, "memory", days * 86_400, calm_s=3600, calm_tick_s=8))
+    return [trial for trial in trials if trial.duration_s]
+
+
+def _failures(tally: Tally) -> list[str]:
+    from controller.service.budget import DAILY_WRITES
+
+    broken = {
+        f"commands outside the limits: {dict(tally.violations)}": tally.violations.total(),
+        "left forced": tally.left_forced_s,
+        "write budget exceeded": tally.most_flash_writes > max(DAILY_WRITES.values()),
+        f"slow to recover from {tally.slowest_fault}": tally.slowest_recovery_s > RECOVERY_S,
+        "memory grew": tally.memory_growth_mib > MEMORY_GROWTH_MIB,
+    }
+    return [failure for failure, is_broken in broken.items() if is_broken]
+
+
+def _row(trial: Trial, tally: Tally, verdict: str) -> str:
+    return ROW.format(
+        trial.meter,
+        trial.battery,
+        trial.wiring,
+        f"{trial.duration_s / 3600:g}",
+        tally.faults,
+        tally.violations.total(),
+        f"{tally.left_forced_s:.0f} s",
+        tally.most_flash_writes,
+        f"{tally.slowest_recovery_s:.0f} s",
+        f"{tally.memory_growth_mib:+.1f} MiB",
+        verdict,
+    )
