@@ -63,7 +63,6 @@ switch_to_build() {
     ln -sfn "$version/bin/loadveil" "$COMMAND"
     ln -sfn "$version/bin/sim" "$PREFIX/sim"
     install -m 0644 "$SOURCE/systemd/loadveil.service" "$UNIT"
-    find "$PREFIX" -mindepth 1 -maxdepth 1 -name 'version-*' ! -path "$version" -exec rm -rf {} +
     systemctl daemon-reload
     [ $is_new = no ] || systemctl enable --quiet loadveil
     if [ "$was_running" = active ]; then
@@ -74,6 +73,10 @@ switch_to_build() {
     else
         echo "Loadveil is installed. Next: sudo loadveil init"
     fi
+}
+
+remove_older_versions() {
+    find "$PREFIX" -mindepth 1 -maxdepth 1 -name 'version-*' ! -path "$version" -exec rm -rf {} +
 }
 
 uninstall() {
@@ -93,6 +96,7 @@ case "$*" in
     provide_user_and_folders
     build
     switch_to_build
+    remove_older_versions
     ;;
 --uninstall)
     check_machine
