@@ -5,7 +5,7 @@ import pytest
 
 from controller.service.faults import BATTERY_REVERSED, METER_REVERSED, Cause
 from controller.service.store import read_history
-from firmware_bridge.errors import NotReadyError, RefusedError
+from firmware_bridge.errors import LinkError, NotReadyError, RefusedError
 from firmware_bridge.modbus_battery import ModbusBattery
 from sim.plant import Fault
 
@@ -207,6 +207,18 @@ def test_a_battery_that_refuses_is_named_and_tried_again(site, monkeypatch, meth
             moments = bench.run(loop, 10)
         assert (moments.causes, moments.between(8).is_handed_back) == ({cause}, True)
         assert bench.run(loop, 20).between(28).is_steering
+
+
+def test_a_battery_that_answers_reads_but_no_commands_is_handed_back(site, monkeypatch):
+    def time_out(*_):
+        raise LinkError("no answer")
+
+    bench = site(battery="victron-ess")
+    with bench.start() as loop:
+        bench.run(loop, 2)
+        monkeypatch.setattr(ModbusBattery, "command", time_out)
+        last = bench.run(loop, 6)[-1]
+    assert (last.status.fault.cause, last.plant.forced) == (Cause.BATTERY_SILENT, False)
 
 
 def test_a_dead_second_meter_is_only_a_warning(site):

@@ -131,6 +131,16 @@ def test_a_grid_target_that_may_stand_for_ever_never_asks_for_export(site):
         assert bench.plant.battery.order.watts == 1
 
 
+@pytest.mark.parametrize(("outage_s", "is_freed"), [(0.5, True), (60, False)])
+def test_a_stop_tries_twice_and_then_leaves_the_record_for_release(site, outage_s, is_freed):
+    bench = site(battery="victron-ess")
+    with bench.start() as loop:
+        bench.run(loop, 2)
+        bench.plant.inject(Fault.UNPLUGGED, outage_s)
+    assert (loop.hand_back_fault is None) == is_freed
+    assert bench.plant.state().forced == (bench.state.path / OWED).exists() != is_freed
+
+
 def test_a_bug_in_a_tick_still_hands_back(site):
     bench = site(battery="victron-ess")
     with pytest.raises(ZeroDivisionError), bench.start() as loop:

@@ -39,6 +39,36 @@ def test_a_skew_between_the_readings_does_not_ring(skew_s, lag_s):
     assert commands_w[20:] == [-1500] * 40
 
 
+@pytest.mark.parametrize("period_s", [4, 7, 12])
+@pytest.mark.parametrize("battery", ["kostal-plenticore", "victron-ess"])
+def test_a_pulsing_hob_is_no_fault_and_its_energy_stays_hidden(site, battery, period_s):
+    bench = site(lambda at_s: 600 + 1400 * (at_s > 5 and at_s % period_s < period_s / 2), battery=battery)
+    with bench.start() as loop:
+        moments = bench.run(loop, 120)
+    assert moments.is_steering
+    assert np.mean(moments.between(20).of("grid_w")) == pytest.approx(600, abs=350)
+
+
+def test_a_battery_that_is_slower_than_assumed_still_settles(site):
+    bench = site(hardware={"lag_s": 8, "ramp_w_per_s": 400})
+    with bench.start() as loop:
+        moments = bench.run(loop, 60)
+    assert moments.is_steering
+    assert np.ptp(moments.between(30).of("battery_w")) < 30
+
+
+def test_a_wallbox_that_follows_the_surplus_on_the_same_meter_settles(site):
+    car_w = 0.0
+    bench = site(lambda at_s: 300 - 3000 * (at_s >= 5) + car_w)
+    with bench.start() as loop:
+        history_w = []
+        for _ in range(18):
+            last = bench.run(loop, 10)[-1].plant
+            car_w = max(car_w - last.grid_w, 0) // 230 * 230  # Whole amperes.
+            history_w.append((car_w, last.battery_w))
+    assert np.ptp(history_w[-8:], axis=0) == pytest.approx([0, 0], abs=50)
+
+
 def test_a_cached_reading_does_not_wind_the_output_up(site):
     bench = site()
     bench.plant.inject(Fault.FROZEN, 10, after_s=11.5, device="meter")
