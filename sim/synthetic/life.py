@@ -61,7 +61,8 @@ def simulate_life(household: Household, clock_s: Ints, rng: np.random.Generator)
     weekday = (dates + THURSDAY) % 7
 
     def each_day(mean_h: Floats | float, spread: float = 1.0) -> Floats:
-        return np.take(mean_h + rng.normal(0, spread * household.irregularity_h, len(dates)), day)
+        slot_h: Floats = (mean_h + rng.normal(0, spread * household.irregularity_h, len(dates)))[day]
+        return slot_h
 
     wake_h = each_day(household.wake_hour + 1.2 * (weekday >= 5))
     bed_h = each_day(household.wake_hour + 16 + 0.6 * np.isin(weekday, (4, 5)))
