@@ -20,7 +20,8 @@ FORECASTER_NAMES = (
     "previous-week",
 )
 POLICIES = {
-    "smooth": "smooth:Smooth",
+    "smooth": "default:smooth",
+    "mask": "mask:Mask",
     "paper": "paper:paper",
     "aggregate": "paper:aggregate",
     **{f"single:{name}": "paper:single" for name in FORECASTER_NAMES},
