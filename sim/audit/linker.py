@@ -7,6 +7,7 @@ weighed by how well they link training homes that they were not fitted on.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -45,7 +46,8 @@ class Metric:
         doubt = self.spread / (1 + known_weeks * self.spread)
         expected, seen = self._place(known, normalise) * (known_weeks * doubt), self._place(anonymous, normalise)
         same, other = 1 / (doubt + noise), 1 / (self.spread + noise)
-        ratio: Floats = (seen * same) @ expected.T - (expected**2 @ same + (seen**2 @ (same - other))[:, None]) / 2
+        own_terms = seen**2 @ (same - other) - np.log(same / other).sum()
+        ratio: Floats = (seen * same) @ expected.T - (expected**2 @ same + own_terms[:, None]) / 2
         return ratio
 
     def _place(self, prints: Floats, normalise: bool) -> Floats:
@@ -65,14 +67,6 @@ def _shrunk_covariance(rows: Floats, samples: int, shrinkage: float) -> Floats:
 
 
 @dataclass(frozen=True)
-class View:
-    """One description of every home's weeks, as (homes, weeks, features): as known, and as published without a name."""
-
-    known: Floats
-    anonymous: Floats
-
-
-@dataclass(frozen=True)
 class Trial:
     """Which weeks are known, and which later ones are to be linked to them."""
 
@@ -80,32 +74,44 @@ class Trial:
     anonymous: slice
 
 
-def link(views: Sequence[View], trials: Sequence[Trial], in_pool: Bools, given: Sequence[Floats] = ()) -> Floats:
+class View:
+    """One description of every home's weeks, as (homes, weeks, features), and the metrics learnt on it.
+
+    The homes outside the pool train the attacker. If there are none, the pool's own folds train for each other.
+    No pair of homes is ever scored by a metric that was fitted on either, since that would mark one of them out.
+    """
+
+    def __init__(self, prints: Floats, in_pool: Bools, known_prints: Floats | None = None) -> None:
+        self.in_pool = in_pool
+        self.trains = in_pool if in_pool.all() else ~in_pool
+        self._known = self._anonymous = samples = _against_the_crowd(prints)
+        if known_prints is not None:
+            self._known = _against_the_crowd(known_prints)
+            samples = np.concatenate([self._known, self._anonymous], axis=1)
+        fold_of = np.arange(len(prints)) % FOLDS
+        groups = [self.trains & np.isin(fold_of, pair) for pair in combinations(range(FOLDS), 2)]
+        groups += [] if in_pool.all() else [in_pool]
+        self._metrics = [(np.flatnonzero(group), Metric.learn(samples[self.trains & ~group])) for group in groups]
+
+    def cues(self, trial: Trial) -> Floats:
+        """(anonymous home, known home, 2). Pairs of a training home and a pool home are left at 0."""
+        cues = np.zeros((len(self.in_pool), len(self.in_pool), 2))
+        for homes, metric in self._metrics:
+            pair = self._known[homes, trial.known], self._anonymous[homes, trial.anonymous]
+            cues[np.ix_(homes, homes)] = np.dstack([metric.likeness(*pair, normalise) for normalise in (False, True)])
+        return cues
+
+
+def link(views: Sequence[View], trials: Sequence[Trial], given: Sequence[Floats] = ()) -> Floats:
     """The log-probability of each (trial, anonymous home, known home) of the pool.
 
-    The other homes train the attacker. If there are none, the pool's own folds train for each other.
-    `given` are ready-made cues of the same shape, for all homes.
+    `given` are ready-made cues of that shape, for all homes.
     """
-    trains = in_pool if in_pool.all() else ~in_pool
-    cues = np.stack([*(cue for view in views for cue in _cues(view, trials, trains)), *given], axis=-1)
-    training, pool = (_softened(cues[:, homes][:, :, homes]) for homes in (trains, in_pool))
+    learnt = np.array([np.dstack([view.cues(trial) for view in views]) for trial in trials])
+    cues = np.concatenate([learnt, *(cue[..., None] for cue in given)], axis=-1)
+    training, pool = (_softened(cues[:, homes][:, :, homes]) for homes in (views[0].trains, views[0].in_pool))
     chances: Floats = special.log_softmax(pool @ _cue_weights(training), axis=2)
     return chances
-
-
-def _cues(view: View, trials: Sequence[Trial], trains: Bools) -> Floats:
-    """(2, trials, homes, homes). No home's row comes from a metric that was fitted on it."""
-    known, anonymous = _against_the_crowd(view.known), _against_the_crowd(view.anonymous)
-    prints = known if view.known is view.anonymous else np.concatenate([known, anonymous], axis=1)
-    fold_of = np.where(trains, np.arange(len(trains)) % FOLDS, FOLDS)
-    cues = np.empty((2, len(trials), len(trains), len(trains)))
-    for fold in np.unique(fold_of):
-        tested = fold_of == fold
-        metric = Metric.learn(prints[trains & ~tested])
-        for index, trial in enumerate(trials):
-            pair = known[:, trial.known], anonymous[tested, trial.anonymous]
-            cues[:, index, tested] = metric.likeness(*pair, normalise=False), metric.likeness(*pair, normalise=True)
-    return cues
 
 
 def _against_the_crowd(prints: Floats) -> Floats:

@@ -48,59 +48,54 @@ def by_learnt_metric(load: Days, readings: Days) -> list[Measure]:
 
 
 def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, float]]:
-    in_pool, hourly = _in_pool(readings), readings.hourly()
-    weeks, trials = hourly.by_week(), _week_to_week(hourly.weeks)
-    totals = fingerprint.total(weeks)
-    yield "linked_by_totals", "weekly totals alone", _share(link([View(totals, totals)], trials, in_pool))
+    hourly = readings.hourly()
+    weeks, trials = hourly.by_week(), week_to_week(hourly.weeks)
+    totals = View(fingerprint.total(weeks), hourly.in_pool)
+    yield "linked_by_totals", "weekly totals alone", _share(link([totals], trials))
 
-    views = _views(weeks, hourly.weekend())
-    chances = link(views, trials, in_pool)
+    views = [totals, *views_of(hourly)]
+    chances = link(views, trials)
     yield "linked", "learnt linker, hourly readings", _share(chances)
     yield "linked_top3", "the same, top 3", _share(chances, top=3)
     yield "linked_one_to_one", "each name used once", _share_one_to_one(chances)
 
-    filtered = _views(fingerprint.without_daily_shape(weeks), hourly.weekend())
-    yield "linked_filtered", "also with daily shapes filtered out", _share(link(views + filtered, trials, in_pool))
-    yield (
-        "linked_by_seam",
-        "also by how one week runs into the next",
-        _share(link(views, trials, in_pool, _seams(weeks))),
-    )
+    filtered = View(_prints(fingerprint.without_daily_shape(weeks), hourly.weekend())[0], hourly.in_pool)
+    yield "linked_filtered", "also with the daily shape filtered out", _share(link([*views, filtered], trials))
+    yield "linked_by_seam", "also by how one week runs into the next", _share(link(views, trials, _seams(weeks)))
 
-    raw = _views(load.hourly().by_week(), load.weekend())
-    crossed = [View(before.known, after.anonymous) for before, after in zip(raw, views, strict=True)]
-    yield "linked_from_raw", "from a week without the battery", _share(link(crossed, trials, in_pool))
+    pairs = zip(_prints(weeks, hourly.weekend()), _prints(load.hourly().by_week(), load.weekend()), strict=True)
+    from_raw = [totals, *(View(prints, hourly.in_pool, raw_prints) for prints, raw_prints in pairs)]
+    yield "linked_from_raw", "from a week without the battery", _share(link(from_raw, trials))
 
     if hourly.weeks >= 3:
-        shifted = _views(hourly.by_week(MIDWEEK_DAYS), hourly.weekend(MIDWEEK_DAYS))
-        title = f"weeks cut {MIDWEEK_DAYS} days later"
-        yield "linked_midweek", title, _share(link(shifted, trials[:-1], in_pool))
+        later = link(views_of(hourly, MIDWEEK_DAYS), trials[:-1], _seams(hourly.by_week(MIDWEEK_DAYS)))
+        yield "linked_midweek", f"weeks cut {MIDWEEK_DAYS} days later, and their seam", _share(later)
 
-    finest = _views(readings.by_week(), readings.weekend())
-    if readings.kwh.shape != hourly.kwh.shape:
-        yield "linked_half_hourly", "half-hourly readings", _share(link(finest, trials, in_pool))
+    finer = [] if readings.kwh.shape == hourly.kwh.shape else views_of(readings)
+    if finer:
+        yield "linked_half_hourly", "half-hourly readings", _share(link(views + finer, trials))
     if hourly.weeks >= 4:
         half = (hourly.weeks + 1) // 2
         halves = [Trial(slice(half), slice(half, None))]
         title = f"{half} weeks averaged against the next {hourly.weeks - half}"
-        yield "linked_averaged", title, _share(link(views, halves, in_pool))
+        yield "linked_averaged", title, _share(link(views, halves))
         seams = [cue[half - 1 : half] for cue in _seams(readings.by_week())]
-        everything = link(views + filtered + finest, halves, in_pool, seams)
+        everything = link([*views, filtered, *finer], halves, seams)
         yield "linked_by_all", "averaged, with every other aid", _share_one_to_one(everything)
 
 
-def _in_pool(days: Days) -> Bools:
-    return np.arange(len(days.kwh)) >= len(days.kwh) - days.pool
-
-
-def _week_to_week(weeks: int) -> list[Trial]:
+def week_to_week(weeks: int) -> list[Trial]:
     return [Trial(slice(week, week + 1), slice(week + 1, week + 2)) for week in range(weeks - 1)]
 
 
-def _views(weeks: Floats, weekend: Bools) -> list[View]:
+def views_of(days: Days, skipped_days: int = 0) -> list[View]:
+    return [View(prints, days.in_pool) for prints in _prints(days.by_week(skipped_days), days.weekend(skipped_days))]
+
+
+def _prints(weeks: Floats, weekend: Bools) -> tuple[Floats, Floats]:
+    """Every feature, and the texture alone, which still serves where the routine is masked."""
     texture = fingerprint.texture(weeks)
-    whole = np.concatenate([texture, fingerprint.routine(weeks, weekend)], axis=-1)
-    return [View(prints, prints) for prints in (whole, texture)]
+    return np.concatenate([texture, fingerprint.routine(weeks, weekend)], axis=-1), texture
 
 
 def _seams(weeks: Floats) -> list[Floats]:

@@ -34,6 +34,10 @@ class Days:
     def weeks(self) -> int:
         return len(self.kwh[0]) // 7
 
+    @property
+    def in_pool(self) -> Bools:
+        return np.arange(len(self.kwh)) >= len(self.kwh) - self.pool
+
     def hourly(self) -> Self:
         homes, days, _ = self.kwh.shape
         return type(self)(self.kwh.reshape(homes, days, 24, -1).sum(axis=3), self.first_weekday, self.pool)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from controller.core.policy import Homes
-from models.arrays import Floats
+from models.arrays import Floats, Ints
 
 CHANCES_AT_ONCE = 512
 
@@ -24,19 +24,18 @@ def uniforms(key: int, purpose: str, period: int, count: int) -> Floats:
 
 
 class Schedule:
-    """A secret value for each home and meter interval. `draw(key, period)` makes `length` of them at once."""
+    """A secret value for each home and slot. `draw(key, period)` makes `length` of them at once."""
 
     def __init__(self, homes: Homes, length: int, draw: Callable[[int, int], Floats]) -> None:
         self._keys = homes.keys
-        self._interval_s = homes.settings.interval_s
         self._length = length
         self._draw = draw
         self._rows = np.arange(len(homes.keys))
         self._periods = np.full(len(homes.keys), np.nan)
         self._values = np.empty((len(homes.keys), length))
 
-    def at(self, start_s: Floats) -> Floats:
-        periods, within = np.divmod(start_s.astype(np.int64) // self._interval_s, self._length)
+    def at(self, slot: Ints) -> Floats:
+        periods, within = np.divmod(slot, self._length)
         for row in np.flatnonzero(periods != self._periods).tolist():
             self._values[row] = self._draw(self._keys[row], int(periods[row]))
             self._periods[row] = periods[row]
@@ -44,5 +43,5 @@ class Schedule:
 
 
 def chances(homes: Homes, purpose: str) -> Schedule:
-    """An independent number from 0 to 1 for each interval."""
+    """An independent number from 0 to 1 for each slot."""
     return Schedule(homes, CHANCES_AT_ONCE, lambda key, period: uniforms(key, purpose, period, CHANCES_AT_ONCE))

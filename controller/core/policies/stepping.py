@@ -54,7 +54,7 @@ class LazyByCoin(Stepping):
     """LS2: hold the level; when it must change, toss a coin."""
 
     def _prefers_charging(self, now: Situation) -> Bools:
-        return self._holding_level_or(self._chances.at(now.start_s) < 0.5, now)
+        return self._holding_level_or(self._chances.at(now.slot) < 0.5, now)
 
 
 class LazyCharging(Stepping):
@@ -76,4 +76,4 @@ class RandomCharging(Stepping):
     """RC: the fuller the battery, the likelier it discharges."""
 
     def _prefers_charging(self, now: Situation) -> Bools:
-        return self._chances.at(now.start_s) >= self._fullness(now)
+        return self._chances.at(now.slot) >= self._fullness(now)
