@@ -114,6 +114,9 @@ class ModbusBattery:
         if not (steered or _differing(goal, values)):
             return
         for write, value in steps:
+            if write.restore:  # An earlier write may have changed it: a Marstek's "stop" sets its work mode.
+                with suppress(ReadingError, RefusedError):
+                    values = self._registers.read(names)
             if value is not None and (write.to in steered or not _same(values.get(write.to), value)):
                 with suppress(RefusedError):  # The later writes may still free the battery; the read-back decides.
                     self._registers.write({write.to: value}, self._profile.write_function)

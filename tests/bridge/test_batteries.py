@@ -316,3 +316,12 @@ def test_a_value_never_wraps_around_in_its_register(make_site):
     with pytest.raises(DeviceError, match="does not fit"):
         battery.command(1000)
     assert site.plant.writes == 0
+
+
+@pytest.mark.parametrize("name", BATTERIES)
+def test_a_battery_that_only_rested_is_handed_back_at_the_first_attempt(make_site, name):
+    site = make_site(battery=name)
+    battery, settings = site.steered_battery(0)
+    battery.hand_back(settings)
+    site.clock.sleep(61)
+    assert not site.plant.state().forced
