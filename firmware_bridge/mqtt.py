@@ -115,7 +115,8 @@ class MqttLink:
         other_scheme = f"this port needs {'mqtt' if self._address.scheme == 'mqtts' else 'mqtts'}:// in the URL"
         match error:
             case None:
-                lost = LinkError(f"the broker at {self._address} hung up", "it is restarting", other_scheme)
+                cause = "it is restarting, or another client took our id" if self.sessions else other_scheme
+                lost = LinkError(f"the broker at {self._address} hung up", cause)
                 self.failure = self.failure or lost
                 return
             case ssl.SSLCertVerificationError():

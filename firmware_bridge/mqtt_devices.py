@@ -156,6 +156,7 @@ class MqttBattery:
     def hand_back(self, settings: Settings) -> None:
         self._taken_s = None
         deadline_s = self._clock.monotonic() + BATTERY_PATIENCE_S
+        self._send(None)  # An adapter that has stopped reporting may still be listening.
         heard = self._next_state(after=None, deadline_s=deadline_s)
         self._send(None)
         while (heard := self._next_state(after=heard, deadline_s=deadline_s)).message.steered:

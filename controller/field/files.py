@@ -9,6 +9,9 @@ from controller.errors import InputError
 def check_new(path: Path) -> None:
     if os.path.lexists(path):
         raise InputError(f"{path} exists already, and is never overwritten: move it away, or choose another name")
+    folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write in {folder}: use sudo, or choose another place")
 
 
 def write_new(path: Path, text: str) -> None:

@@ -59,12 +59,13 @@ class Probe:
         if error is None:
             return None
         causes = self._causes(section, error)
-        return Finding(Grade.FIX, f"[{table}] {error}", tuple(dict.fromkeys(filter(None, causes))))
+        return Finding(Grade.FIX, f"[{table}] {error}", tuple(filter(None, causes)))
 
     def _causes(self, section: Device, error: DeviceError) -> tuple[str, ...]:
         """What a trial shows, or failing that the usual suspects."""
         if isinstance(error, NotReadyError):
             return ()
+        setup = () if section.profile.setup in ("", *error.causes) else (f"the profile says: {section.profile.setup}",)
         if isinstance(error, ReadingError):
             swapped = other_word_order(section)
             if section.profile.protocol == "modbus" and self._answers(swapped.section):
@@ -73,8 +74,8 @@ class Probe:
             self._say(f"  {error}; trying other settings, read only")
             if guess := find_link(section, self._neighbours_ids(section), self._answers):
                 return guess.slips
-            return (*error.causes, "wrong port: this one leads to another device", section.profile.setup)
-        return (*error.causes, section.profile.setup)
+            return (*error.causes, "wrong port: this one leads to another device", *setup)
+        return (*error.causes, *setup)
 
     def _neighbours_ids(self, section: Device) -> set[int]:
         def bus(device: Device) -> str:

@@ -28,16 +28,19 @@ class Week:
     def as_json(self) -> bytes:
         with self._lock:
             if time.monotonic() - self._built_s > REUSED_FOR_S:
-                self._json = json.dumps(_history(self._config, time.time()), separators=(",", ":")).encode()
+                self._json = _week_json(self._config, time.time())
                 self._built_s = time.monotonic()
             return self._json
 
 
-def _history(config: Config, now_s: float) -> View:
-    """The intervals that this gateway measured. What it learnt from a file is not what the meter saw."""
-    rows = read_history(StateDir(config.service.state_dir), now_s - SHOWN_DAYS * DAY_S, now_s)
-    intervals = [_interval(row, config.battery) for row in rows if row.protected_share is not None]
-    return {"interval_s": config.privacy.interval_minutes * 60, "intervals": intervals}
+def _week_json(config: Config, now_s: float) -> bytes:
+    """Built a day at a time, to keep the gateway's memory small. What was learnt from a file was not metered here."""
+    state, parts = StateDir(config.service.state_dir), []
+    for since_s in range(int(now_s) - SHOWN_DAYS * DAY_S, int(now_s), DAY_S):
+        rows = (row for row in read_history(state, since_s, since_s + DAY_S) if row.protected_share is not None)
+        parts.append(",".join(json.dumps(_interval(row, config.battery), separators=(",", ":")) for row in rows))
+    intervals = ",".join(filter(None, parts))
+    return f'{{"interval_s":{config.privacy.interval_minutes * 60},"intervals":[{intervals}]}}'.encode()
 
 
 def _interval(row: Row, battery: BatterySection) -> View:

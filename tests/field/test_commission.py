@@ -102,12 +102,14 @@ def test_the_wrong_phase_is_named(make_bench):
     assert 'battery_phase = "L1"' in problem
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_appliances_that_switch_meanwhile_do_not_mislead(make_bench, seed):
-    dice = random.Random(seed)
-    levels_w = [dice.choice([250, 400, 700, 2400]) for _ in range(60)]
-    bench = make_bench(lambda seconds: levels_w[int(seconds + seed) // 25] + 15 * (seconds * 7 % 3))
-    assert all("restless" in problem for problem in problems(bench))
+def test_appliances_that_switch_meanwhile_seldom_spoil_it_and_never_mislead(make_bench):
+    def home(seed):
+        levels_w = random.Random(seed).choices([250, 400, 700, 2400], k=60)
+        return lambda seconds: levels_w[int(seconds + seed) // 25] + 15 * (seconds * 7 % 3)
+
+    found = [problem for seed in range(12) for problem in problems(make_bench(home(seed)))]
+    assert len(found) <= 2
+    assert all("restless" in problem for problem in found)
 
 
 @pytest.mark.parametrize(("soc_percent", "skipped"), [(95, "Charging"), (10, "Discharging")])

@@ -1,7 +1,12 @@
 import json
+import re
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -149,9 +154,34 @@ def test_a_hand_back_that_is_not_confirmed_fails(broker):
         bridge.battery(BATTERY, f"{broker.url}/home/battery").hand_back({})
 
 
-def test_probe_and_release_work_over_mqtt(broker, config_path, loadveil, eventually):
+def move_devices_to(broker, config_path, tables=""):
     text = config_path.read_text().replace("eastron-sdm630", "mqtt").replace("kostal-plenticore", "mqtt")
-    config_path.write_text(text.replace("tcp://", f"{broker.url}/home/").replace(".invalid", ""))
+    config_path.write_text(text.replace("tcp://", f"{broker.url}/home/").replace(".invalid", "") + tables)
+
+
+def test_the_service_with_everything_on_steers_pauses_and_stays_small(broker, config_path, free_port, eventually):
+    move_devices_to(broker, config_path, f'[status]\nport = {free_port}\n[mqtt]\nurl = "{broker.url}"')
+    assistant, run = broker.join("loadveil/state"), "import controller.commands as c; raise SystemExit(c.main())"
+    with (
+        adapter(broker) as device,
+        subprocess.Popen([sys.executable, "-c", run, "run", "--config", config_path]) as service,
+    ):
+        try:
+            eventually(lambda: assistant.heard and '"steering"' in assistant.heard[-1][1])
+            with urlopen(f"http://127.0.0.1:{free_port}/status.json") as page:
+                assert json.load(page)["readings"]["soc_percent"] == 55.5
+            assistant.publish("loadveil/pause/set", "ON")
+            eventually(lambda: '"paused"' in assistant.heard[-1][1])
+            assert json.loads(device.heard[-1][1])["power_w"] is None
+            peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{service.pid}/status").read_text())[1]
+            assert int(peak_kib) < 100 * 1024
+        finally:
+            service.terminate()
+    assert service.returncode == 0
+
+
+def test_probe_and_release_work_over_mqtt(broker, config_path, loadveil, eventually):
+    move_devices_to(broker, config_path)
     config, state = load_config(config_path), StateDir(config_path.parent / "state")
     state.create()
     with adapter(broker) as device:

@@ -131,8 +131,7 @@ def test_a_port_in_use_is_named(serve, free_port):
 
 def test_the_page_in_chromium(serve, save_rows, free_port, program):
     end_s = int(time.time()) // 1800 * 1800
-    measured = [Row(end_s - 1800 * ago, 1800, 0.1 + ago % 2, 0.6, 2.0, float(ago < 48)) for ago in range(1, 189)]
-    measured[47:49] = [row._replace(protected_share=1.0) for row in measured[47:49]]
+    measured = [Row(end_s - 1800 * ago, 1800, 0.1 + ago % 2, 0.6, 2.0, float(ago < 50)) for ago in range(1, 189)]
     save_rows([*measured, Row(end_s - 1800 * 200, 1800, 25.0, 25.0)])
     host, origin, errors = serve(f'password = "{PASSWORD}"'), f"http://127.0.0.1:{free_port}/", []
     expect.set_options(timeout=60_000)

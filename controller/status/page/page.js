@@ -4,6 +4,7 @@ const STATUS_EVERY_S = 2;
 const HISTORY_EVERY_S = 60;
 const PATIENCE_S = 8;
 const SPANS_S = { live: 300, day: 86400, week: 7 * 86400 };
+const UNSAVED_S = 900;
 const SHOWN_EVENTS = 6;
 const RESTING_W = 50;
 
@@ -63,16 +64,22 @@ function showCost(cost) {
     + `${cost.bill.toFixed(2)}, against ${cost.bill_without_battery.toFixed(2)} without a battery.`;
 }
 
-// Time without data counts as unprotected, from the first interval on.
+// Time without data counts as unprotected, from the first interval to the last that should have been saved by now.
+function protectedShare(sinceS) {
+  const intervals = since(page.history, sinceS);
+  if (!intervals.length) return 0;
+  const fromS = Math.max(page.history[0].start_s, Math.min(intervals[0].start_s, sinceS));
+  const toS = Math.max(intervals.at(-1).end_s, page.nowS - page.intervalS - UNSAVED_S);
+  return total(intervals, (each) => each.protected) * 3600 / (toS - fromS);
+}
+
 function showShares() {
-  byId("shares").replaceChildren(...[["Last 24 hours", SPANS_S.day], ["Last 7 days", SPANS_S.week]].flatMap(([label, spanS]) => {
-    const intervals = since(page.history, page.nowS - spanS);
-    const bar = Object.assign(element("progress"), { value: 0, ariaLabel: label });
-    if (intervals.length) {
-      const fromS = Math.max(page.history[0].start_s, Math.min(intervals[0].start_s, page.nowS - spanS));
-      bar.value = total(intervals, (each) => each.protected) * 3600 / (intervals.at(-1).end_s - fromS);
-    }
-    return [element("dt", label), element("dd", bar, element("span", intervals.length ? percent(100 * bar.value) : "–"))];
+  const periods = [["Last 24 hours", SPANS_S.day], ["Last 7 days", SPANS_S.week]];
+  byId("shares").replaceChildren(...periods.flatMap(([label, spanS]) => {
+    const bar = Object.assign(element("progress"), { ariaLabel: label });
+    bar.value = protectedShare(page.nowS - spanS);
+    const text = page.history.length ? percent(100 * bar.value) : "–";
+    return [element("dt", label), element("dd", bar, element("span", text))];
   }));
 }
 
@@ -90,7 +97,7 @@ function readout({ view, intervals }, marked) {
     return `${time}: home ${power(marked.load_w)}, meter ${power(marked.grid_w)}${charge}.`;
   }
   if (view === "live") return "Up to five minutes, gathered while this page is open.";
-  if (!intervals.length) return `The meter takes a reading every ${page.intervalS / 60} min. Each shows here once it is saved.`;
+  if (!intervals.length) return `Each ${page.intervalS / 60} min interval shows here once it is saved.`;
   const energy = (key) => `${(total(intervals, (each) => each[key]) / 1000).toFixed(1)} kWh`;
   return `Your home used ${energy("load_w")}, and the meter counted ${energy("grid_w")}.`;
 }
