@@ -1,6 +1,5 @@
 """Keeps the history and the cost so far, in memory first: the disk is an SD card."""
 
-import logging
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -14,8 +13,7 @@ from controller.core.settings import DAY_S, Settings
 from controller.errors import RunError
 from controller.service.state_dir import StateDir
 from controller.service.store import MOST_INTERVALS, Cost, Row, Store, read_history
-
-log = logging.getLogger(__name__)
+from models.arrays import Floats
 
 MOST_AT_RISK_S = 900
 RELEARNT_DAYS = 56
@@ -56,20 +54,26 @@ class Journal:
         if self._store.save(self._unsaved):
             self._unsaved.clear()
 
-    def recent(self, time_s: float) -> list[Row]:
-        """What a policy relearns from. Intervals dated by a clock that was far off fall outside it."""
+    def lessons(self, time_s: float) -> Iterator[Interval]:
+        """What a policy relearns from, read a day at a time. Intervals dated by a clock far off fall outside it."""
+        until_s = time_s - self._settings.interval_s + 1
+        for days_ago in range(RELEARNT_DAYS, 0, -1):
+            for row in self._saved(until_s - days_ago * DAY_S, until_s - (days_ago - 1) * DAY_S):
+                slot = (row.start_s + int(utc_offset_s(self._zone, row.start_s))) // row.length_s
+                values = np.array([[row.start_s], [row.load_kwh], [row.grid_kwh], [row.stored_kwh]], dtype=float)
+                yield Interval(values[0], np.array([slot]), *values[1:])
+
+    def last_grid_kwh(self, time_s: float) -> Floats | None:
+        """The reading from just before a restart, if there is one."""
+        rows = self._saved(time_s - 3 * self._settings.interval_s, time_s)
+        return np.array([rows[-1].grid_kwh]) if rows else None
+
+    def _saved(self, since_s: float, until_s: float) -> list[Row]:
         try:
-            rows = read_history(self._state, time_s - RELEARNT_DAYS * DAY_S, time_s - self._settings.interval_s + 1)
-        except RunError as error:
-            log.error("Starting without history: %s", error)
+            rows = read_history(self._state, since_s, until_s)
+        except RunError:  # The store reports a disk that fails.
             return []
         return [row for row in rows if row.length_s == self._settings.interval_s]
-
-    def intervals(self, rows: list[Row]) -> Iterator[Interval]:
-        for row in rows:
-            slot = (row.start_s + int(utc_offset_s(self._zone, row.start_s))) // row.length_s
-            values = np.array([[row.start_s], [row.load_kwh], [row.grid_kwh], [row.stored_kwh]], dtype=float)
-            yield Interval(values[0], np.array([slot]), *values[1:])
 
     def _add_cost(self, row: Row) -> None:
         if (tariff := self._settings.tariff) is None:

@@ -150,10 +150,8 @@ class Loop:
         if isinstance(policy, Reflex):
             return Controller(self._homes, policy)
         time_s = self._clock.time()
-        rows = self._journal.recent(time_s)
-        is_recent = rows and time_s - rows[-1].start_s < 3 * rows[-1].length_s
-        last_grid_kwh = np.array([rows[-1].grid_kwh]) if is_recent else None
-        self._policy = BackgroundPolicy(policy, self._journal.intervals(rows), last_grid_kwh, self._patience_s)
+        lessons, last_grid_kwh = self._journal.lessons(time_s), self._journal.last_grid_kwh(time_s)
+        self._policy = BackgroundPolicy(policy, lessons, last_grid_kwh, self._patience_s)
         return Controller(self._homes, self._policy)
 
     def _follow_wall_clock(self) -> float:

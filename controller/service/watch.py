@@ -18,6 +18,8 @@ FORGIVENESS = 0.1
 """A second of following makes up for this much of a second astray, so a loop that swings is caught too."""
 OPPOSITION = 3
 """A second of doing the very opposite counts this many times."""
+MOST_PER_SAMPLE_S = 3.0
+"""A sample from a slow meter does not speak for all the time since the last."""
 
 SETTLED_W = 100.0
 TELLING_MOVE_W = 300.0
@@ -35,13 +37,16 @@ class FollowWatch:
         self._judged_s = now_s
 
     def judge(self, sample: Sample, now_s: float, grid_target_w: float | None) -> Fault | None:
-        """A battery that holds a grid target answers the load before we hear of it, so the meter judges it."""
-        if grid_target_w is not None and sample.doubt_w == math.inf:
-            return None
-        is_on_target = grid_target_w is not None and abs(sample.grid_w - grid_target_w) < TESTING_W
         commanded_w = self._commanded.since(now_s - self._settling_s)
-        elapsed_s, self._judged_s = now_s - self._judged_s, now_s
-        follows = is_on_target or _follows(sample, min(commanded_w), max(commanded_w))
+        if grid_target_w is not None:
+            # Such a battery answers the load before we hear of it: what it should do shows only on a fresh meter.
+            if sample.doubt_w == math.inf:
+                return None
+            if abs(sample.grid_w - grid_target_w) < TESTING_W:
+                self._astray_s = 0.0
+            commanded_w.append(sample.battery.power_w + grid_target_w - sample.grid_w)
+        elapsed_s, self._judged_s = min(now_s - self._judged_s, MOST_PER_SAMPLE_S), now_s
+        follows = _follows(sample, min(commanded_w), max(commanded_w))
         opposes = not follows and _opposes(sample, self._commanded.since(now_s - 2 * self._settling_s))
         weight = -FORGIVENESS if follows else OPPOSITION if opposes else 1
         self._astray_s = max(self._astray_s + weight * elapsed_s, 0.0)

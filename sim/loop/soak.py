@@ -1,5 +1,6 @@
 """Runs the service's loop under one seeded random fault after another. The plant keeps the score, not the service."""
 
+import math
 import mmap
 import random
 from collections import Counter
@@ -19,6 +20,8 @@ from sim.plant.rig import Wiring
 from sim.synthetic import demo_home
 
 HARDWARE = Hardware(lag_s=3, charge_window_percent=(10, 95), idle_loss_w=30)
+RIPPLE_W = 2.0
+"""No real load is perfectly steady, and a meter that is would rightly pass for frozen."""
 CLOCK_STEP = "clock-step"
 AMOUNTS: dict[str, tuple[float, float] | None] = {
     Fault.DROPPED_FRAMES: (0.2, 1.0),
@@ -69,10 +72,11 @@ class Tally:
 def soak(trial: Trial, seed: int, on_seconds: Callable[[float], object] = lambda _: None) -> Tally:
     recording = demo_home(seed, int(trial.duration_s // DAY_S) + 2, step_s=10)
     skip_s = 15 * 3600  # Even a short trial gets an evening.
+    home = Home.from_recording(recording, skip_s)
     with (
         TemporaryDirectory() as folder,
         open_bench(
-            Home.from_recording(recording, skip_s),
+            Home(lambda at_s: home.load_w(at_s) + RIPPLE_W * math.sin(at_s), home.solar_w),
             HARDWARE,
             Path(folder),
             meter=trial.meter,

@@ -1,4 +1,5 @@
 import logging
+import random
 import re
 
 import pytest
@@ -100,8 +101,17 @@ def test_a_load_that_switches_against_the_battery_is_not_taken_for_a_wrong_sign(
     assert moments[-1].plant.grid_w < 700
 
 
-def test_a_battery_that_accepts_writes_and_stays_idle_is_given_up_and_tried_again(site):
-    bench = site(battery="sungrow-sh")
+def test_a_grid_target_battery_behind_a_slow_meter_is_not_blamed_for_a_restless_load(site):
+    dice = random.Random(1)
+    loads_w = [dice.choice([300, 1400, 2200, 3800]) for _ in range(40)]
+    bench = site(lambda at_s: loads_w[int(at_s // 13)], meter="dsmr-4", battery="victron-ess")
+    with bench.start() as loop:
+        assert bench.run(loop, 500).between(15).is_steering
+
+
+@pytest.mark.parametrize("battery", ["sungrow-sh", "victron-ess"])
+def test_a_battery_that_accepts_writes_and_stays_idle_is_given_up_and_tried_again(site, battery):
+    bench = site(battery=battery)
     bench.plant.inject(Fault.IGNORES_COMMANDS, 55)
     with bench.start() as loop:
         moments = bench.run(loop, 85)
