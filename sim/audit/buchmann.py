@@ -31,7 +31,7 @@ LEAST_DEVIATION = 1e-3
 """Flat readings can make a feature the same in every week."""
 RIVALS = 6
 MOST_LP_ROUNDS = 8
-CONTESTED_HOMES = 48
+CONTESTED_HOMES = 40
 ILP_MARGIN = 1e-3
 ILP_LIMITS = {"node_limit": 1, "time_limit": 20.0}
 """The node limit makes the result the same on every machine; the time limit is a backstop."""

@@ -20,6 +20,11 @@ def total(weeks: Floats) -> Floats:
     return _log(weeks.mean(axis=(-2, -1))[..., None])
 
 
+def outline(weeks: Floats) -> Floats:
+    """What a simple attacker would use: the total, the mean day and the spread of the readings."""
+    return np.concatenate([total(weeks), _log(weeks.mean(axis=-2)), _log(_quantiles(_flat(weeks), LEVELS))], axis=-1)
+
+
 def routine(weeks: Floats, weekend: Bools) -> Floats:
     """What happens at each time of day."""
     logs, profile = _log(weeks, 0.05), weeks.mean(axis=-2)

@@ -53,7 +53,10 @@ def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, float]]:
     totals = View(fingerprint.total(weeks), hourly.in_pool)
     yield "linked_by_totals", "weekly totals alone", _share(link([totals], trials))
 
-    views = [totals, *views_of(hourly)]
+    outline = View(fingerprint.outline(weeks), hourly.in_pool)
+    yield "linked_by_outline", "a simple linker: mean day and quantiles", _share(link([outline], trials))
+
+    views = [totals, outline, *views_of(hourly)]
     chances = link(views, trials)
     yield "linked", "learnt linker, hourly readings", _share(chances)
     yield "linked_top3", "the same, top 3", _share(chances, top=3)

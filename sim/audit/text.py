@@ -16,10 +16,10 @@ MEANINGS = {
     "occupancy": "whether anyone is at home",
     "export_register": "when a big load ran, from the export register",
     "linked": "which home this is, from one week of readings",
-    "linked_by_all": "which home this is, to the strongest attacker",
+    "linked_": "which home this is, to the strongest attacker",
 }
 """By the key of a finding, or by what a family's keys start with."""
-FAMILIES = ("appliance", "occupancy")
+FAMILIES = ("appliance", "occupancy", "linked_")
 NEVER_HIDDEN = (
     "No battery hides weekly totals, long absences, loads above its rating or the first seconds of a step. "
     "A stronger attacker than these may see more."
@@ -54,4 +54,6 @@ def _plain_words(audit: Audit) -> Iterator[str]:
 
 
 def _subject(finding: Finding) -> str:
+    if finding.key == "linked_by_totals":  # no policy changes it, so it would always be the worst
+        return finding.key
     return next((family for family in FAMILIES if finding.key.startswith(family)), finding.key)

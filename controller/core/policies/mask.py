@@ -19,8 +19,8 @@ SHOWN_AS_LOAD = 0.5
 told of none, it runs into the battery's limits."""
 
 # Loads and sizes are in batteries a day: usable capacities in 24 hours.
-LIGHT_HOME_SIZE = 1.08
-OUTGROWN_LOAD = 5.7
+LIGHT_HOME_SIZE = 1.04
+OUTGROWN_LOAD = 5.85
 """Past this the battery cannot flatten the routine, and does better to swing from full to empty at secret times."""
 LARGEST_SIZE = 25.0
 

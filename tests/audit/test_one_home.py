@@ -1,0 +1,117 @@
+"""The attacks on one home, on readings whose leak is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+from sklearn.metrics import f1_score, matthews_corrcoef, mutual_info_score
+
+from sim.audit.export import export_register, exported_kwh
+from sim.audit.findings import Finding, Measure, UnsupportedError
+from sim.audit.leakage import leakage, mutual_information, rank_agreement
+from sim.audit.learner import fit_and_predict
+from sim.audit.occupancy import mcc, occupancy
+from sim.audit.readings import Readings, metered
+from sim.audit.reconstruction import appliances, f1, reconstruction
+from sim.replay.trace import Rows
+from sim.synthetic import demo_home, solar_kwh
+
+HOME = demo_home(0, 21, 1800)
+LOAD_KWH = metered(HOME.load_kwh)
+RAW = Readings(1800, HOME.times_s, LOAD_KWH, LOAD_KWH, None, {"shower": HOME.channels_kwh["shower"]}, HOME.occupied)
+FLAT = replace(RAW, meter_kwh=np.full_like(LOAD_KWH, 0.2))
+
+
+def values(measures):
+    return {measure.key: measure.value for measure in measures}
+
+
+def test_statistics_agree_with_scikit_learn_and_scipy():
+    rng = np.random.default_rng(0)
+    truth = rng.permutation(np.repeat(np.arange(16.0), 50))
+    shown = np.clip(truth + rng.integers(-2, 3, len(truth)), 0, 15)
+    assert mutual_information(truth, shown) == pytest.approx(mutual_info_score(truth, shown) / np.log(2))
+    assert rank_agreement(truth, shown) == pytest.approx(spearmanr(truth, shown).statistic ** 2)
+    on, guess = truth > 10, shown > 9
+    counts = np.array([on & guess, ~on & guess, on & ~guess, ~on & ~guess]).sum(axis=1)
+    assert f1(*counts) == pytest.approx(f1_score(on, guess))
+    assert mcc(*counts) == pytest.approx(matthews_corrcoef(on, guess))
+
+
+def test_raw_readings_leak_everything_and_flat_ones_nothing():
+    assert values(leakage(RAW)) == pytest.approx(
+        {"mi_values": 4, "mi_changes": 4, "faint_copy": 1, "edge_recall": 1, "edge_precision": 1}, abs=0.07
+    )
+    assert set(np.round(list(values(leakage(FLAT)).values()), 9)) == {0}
+
+
+def test_unrelated_readings_score_the_floor():
+    noise = replace(RAW, meter_kwh=np.random.default_rng(0).permutation(LOAD_KWH))
+    information = leakage(noise)[0]
+    assert information.value == pytest.approx(information.floor, abs=0.06)
+    assert information.floor > 0.1
+
+
+def test_a_faint_copy_is_read_until_it_falls_below_the_meters_resolution():
+    faint, too_faint = (replace(RAW, meter_kwh=metered(0.2 + share * LOAD_KWH)) for share in (0.03, 0.0001))
+    assert values(leakage(faint))["edge_recall"] == 0
+    assert values(reconstruction(faint))["load"] > 0.95
+    (lost,) = reconstruction(too_faint)
+    assert lost.value == pytest.approx(lost.floor, abs=0.1)
+
+
+def test_the_weather_takes_the_sun_out():
+    sun_kwh = solar_kwh(HOME, 8, seed=1)
+    net_kwh = metered(LOAD_KWH - sun_kwh)
+    found = values(reconstruction(replace(RAW, load_kwh=net_kwh, meter_kwh=net_kwh, solar_kwh=sun_kwh)))
+    assert found["load_with_weather"] > 0.97 > found["load"]
+
+
+def test_the_learner_finds_a_rule_and_never_reads_the_answers_it_is_tested_on():
+    clues = np.random.default_rng(0).normal(size=(2000, 4))
+    truth = (np.abs(clues[:, 0]) > 1) * 1.0
+    guess = fit_and_predict(clues, np.where(np.arange(2000) < 1000, truth, np.nan), np.arange(1000))
+    assert np.mean((guess[1000:] > 0.5) == truth[1000:]) > 0.93
+
+
+def test_a_shower_and_an_empty_home_show_in_raw_readings_only():
+    home = replace(RAW, appliances_kwh={"shower": RAW.appliances_kwh["shower"], "always on": LOAD_KWH + 1})
+    (shower,), (hidden,) = appliances(home), appliances(FLAT)
+    assert shower.value > shower.floor + 0.3
+    assert hidden.value < hidden.floor + 0.1
+    assert min(values(occupancy(RAW)).values()) > 0.4
+    assert values(occupancy(FLAT))["occupancy_geoma"] == values(occupancy(FLAT))["occupancy_niom"] == 0
+
+
+@pytest.mark.parametrize("kettle_kw", [[3.3, 3.3, 0.3, 0.3], [3.3, 3.3, 1.3, 0.3]], ids=["on the minute", "within it"])
+def test_a_switch_off_exports_for_as_long_as_the_lag(kettle_kw):
+    load_kwh = np.array([0.3, *kettle_kw]) / 60
+    rows = Rows(60, load_kwh, 0.6 / 60 - load_kwh)
+    assert exported_kwh(rows, lag_s=3).sum() == pytest.approx((3 - 0.6) * 3 / 3600)
+    assert exported_kwh(rows, lag_s=0).sum() == 0
+
+
+def test_the_export_register_marks_big_loads_under_flat_imports():
+    load_kwh = np.full((10, 30), 0.3 / 60)
+    load_kwh[::2, 10:13] = 3.3 / 60
+    rows = Rows(60, load_kwh.ravel(), 0.6 / 60 - load_kwh.ravel())
+    home = Readings(1800, np.arange(10) * 1800, load_kwh.sum(axis=1), np.full(10, 0.3), rows=rows)
+    (marked,), (without_battery,) = export_register(home, 3), export_register(home.unprotected(), 3)
+    assert (marked.value, marked.floor, without_battery.value) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("attack", [leakage, reconstruction, occupancy])
+def test_too_little_data_is_refused(attack):
+    short = replace(RAW, meter_kwh=np.where(np.arange(len(LOAD_KWH)) < 60, LOAD_KWH, np.nan))
+    with pytest.raises(UnsupportedError, match="days of readings"):
+        attack(short)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [(0.9, 0.22, "hidden"), (0.9, 0.6, "partly visible"), (0.9, 0.85, "visible"), (0.2, 0.6, "made visible")],
+)
+def test_the_verdict_goes_by_the_lead_over_the_floor(before, after, verdict):
+    measures = [Measure("key", "title", "F1", value, floor=0.2) for value in (before, after)]
+    assert Finding.of("topic", "basis", *measures).verdict == verdict
