@@ -16,6 +16,7 @@ from sim.audit.findings import Audit, Finding, Measure, Skipped, UnsupportedErro
 from sim.audit.leakage import leakage
 from sim.audit.linking import by_buchmann, by_learnt_metric
 from sim.audit.occupancy import occupancy
+from sim.audit.options import AttackOptions
 from sim.audit.readings import Readings
 from sim.audit.reconstruction import appliances, reconstruction
 from sim.audit.weeks import Days, common_days
@@ -35,31 +36,29 @@ class Result:
 Attack = Callable[[Sequence[Readings]], Result]
 
 
-def attacks(lag_s: float, pool: int | None) -> dict[str, Attack]:
-    """By topic. `pool` is how many homes a linker must choose from; see `weeks.common_days`."""
-    by_clock = "floor: the clock alone"
-    return {
-        "Ups and downs": partial(_each_home, leakage, "floor: days shuffled", None),
-        "The load, rebuilt": partial(_each_home, reconstruction, "floor: no readings", MOST_TRAINED_HOMES),
-        "Appliances": partial(_each_home, appliances, by_clock, MOST_TRAINED_HOMES),
-        "Occupancy": _occupancy,
-        "The export register": partial(
-            _each_home,
-            partial(export_register, lag_s=lag_s),
-            f"battery lag {lag_s:g} s; floor: intervals without such a load",
-            None,
-        ),
-        "Identity": partial(_identity, pool),
-        "Identity by Buchmann's features": partial(_buchmann, pool, raw_known=False),
-        "Identity by Buchmann's features, from a week without the battery": partial(_buchmann, pool, raw_known=True),
-    }
+def attacks(options: AttackOptions) -> dict[str, Attack]:
+    """Those that `options` asks for, by topic."""
+    exports = partial(export_register, lag_s=options.lag_s)
+    lag = f"battery lag {options.lag_s:g} s; floor: intervals without such a load"
+    features = "Identity by Buchmann's features"
+    catalogue: list[tuple[str, str, Attack]] = [
+        ("leakage", "Ups and downs", partial(_each_home, leakage, "floor: days shuffled", None)),
+        ("load", "The load, rebuilt", partial(_each_home, reconstruction, "floor: no readings", MOST_TRAINED_HOMES)),
+        ("appliances", "Appliances", partial(_each_home, appliances, "floor: the clock alone", MOST_TRAINED_HOMES)),
+        ("occupancy", "Occupancy", _occupancy),
+        ("export", "The export register", partial(_each_home, exports, lag, None)),
+        ("identity", "Identity", partial(_identity, options.pool)),
+        ("buchmann", features, partial(_buchmann, options.pool, raw_known=False)),
+        ("buchmann", f"{features}, from a week without the battery", partial(_buchmann, options.pool, raw_known=True)),
+    ]
+    return {topic: attack for name, topic, attack in catalogue if name in options.names}
 
 
 class Auditor:
     """Audits policies on one set of homes. Each attack on the unprotected homes is made only once."""
 
-    def __init__(self, by_topic: dict[str, Attack]) -> None:
-        self._attacks = by_topic
+    def __init__(self, options: AttackOptions) -> None:
+        self._attacks = attacks(options)
         self._unprotected: dict[str, Result] = {}
 
     def audit(self, policy: str, homes: Sequence[Readings]) -> Audit:

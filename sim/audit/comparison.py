@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from sim.audit.auditor import Auditor, attacks
+from sim.audit.auditor import Auditor
 from sim.audit.findings import Audit
+from sim.audit.options import AttackOptions
 from sim.audit.session import Cost, replayed
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
@@ -21,10 +22,10 @@ COST_TITLES = {
 
 
 def comparison(
-    homes: Sequence[Recording], setups: Sequence[Setup], fleet: Fleet, lag_s: float, pool: int | None
+    homes: Sequence[Recording], setups: Sequence[Setup], fleet: Fleet, options: AttackOptions
 ) -> tuple[list[Row], list[str]]:
     """A row for each attack and each cost, with a column for each policy; and what each topic rests on."""
-    auditor, audits, costs = Auditor(attacks(lag_s, pool)), [], {NO_BATTERY: IDLE_COST}
+    auditor, audits, costs = Auditor(options), [], {NO_BATTERY: IDLE_COST}
     for setup in setups:
         readings, _, scores = zip(*replayed(homes, setup, fleet), strict=True)
         audits.append(auditor.audit(setup.settings.policy, readings))

@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from controller.errors import InputError
-from sim.audit.auditor import Auditor, attacks, spread_evenly
+from sim.audit.auditor import Auditor, spread_evenly
 from sim.audit.findings import Audit
-from sim.audit.readings import Readings
+from sim.audit.options import AttackOptions
+from sim.audit.readings import SOLAR, Readings
 from sim.audit.text import as_text
 from sim.audit.weeks import LARGEST_POOL
 from sim.output import check_output
@@ -53,7 +54,7 @@ def run_audit(args: argparse.Namespace) -> None:
     recorded = _recorded_policies(dataset.homes[0])
     if recorded and not args.policy:
         setups = []
-    auditor, report = Auditor(attacks(args.lag_s, args.pool)), ReplayReport(dataset, setups, args.aggregate_only)
+    auditor, report = Auditor(AttackOptions.of(args)), ReplayReport(dataset, setups, args.aggregate_only)
 
     results: list[tuple[Audit, Cost | None]] = [
         (auditor.audit(policy, _recorded(dataset.homes, column, args.warmup_days)), None)
@@ -83,6 +84,8 @@ def prepared(dataset: Dataset, args: argparse.Namespace) -> Dataset:
             raise InputError("--solar-kwp cannot change a trace made earlier: give the recordings themselves")
         homes = [with_solar(home, args.solar_kwp, args.seed) for home in homes]
         notes.append(f"Synthetic solar of {args.solar_kwp:g} kWp was added to every home.")
+    if any(SOLAR not in home.channels_kwh and np.any(home.load_kwh < 0) for home in homes):
+        notes.append("A home exports and its generation is unknown, so the attacks are on its net load, sun included.")
     return replace(dataset, homes=homes, notes=tuple(notes))
 
 

@@ -27,7 +27,7 @@ NEVER_HIDDEN = (
 
 
 def as_text(audit: Audit) -> str:
-    lines = [*_table(audit), "", *_plain_words(audit)]
+    lines = [*_table(audit), "", *_plain_words(audit)] if audit.findings else []
     lines += [f"Not tried: {skipped.topic}: {skipped.reason}." for skipped in audit.skipped]
     return "\n".join([*lines, *textwrap.wrap(NEVER_HIDDEN, 110)])
 

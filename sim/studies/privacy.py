@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from sim.audit.options import add_attack_arguments
+from sim.audit.options import AttackOptions, add_attack_arguments
 from sim.recordings.options import add_recording_arguments
 from sim.replay.options import add_setup_arguments
 
@@ -45,6 +45,6 @@ def run(args: argparse.Namespace) -> None:
     dataset = prepared(dataset_from(args), args)
     results = Results(args.out, args.files)
     print(dataset.describe(), battery_text(setups[0]), sep="\n")
-    rows, notes = comparison(dataset.homes, setups, fleet_from(args), args.lag_s, args.pool)
+    rows, notes = comparison(dataset.homes, setups, fleet_from(args), AttackOptions.of(args))
     results.show("privacy", "Every policy against every attack; lower is better", rows)
     print("", *notes, sep="\n")

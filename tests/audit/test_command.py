@@ -53,10 +53,11 @@ def test_a_trace_gives_the_findings_of_the_replay_that_made_it(week, tmp_path, c
             assert by_key(recorded)[key]["after"] < by_key(recorded)[key]["before"]
 
 
-def test_a_few_homes_are_linked_with_the_pool_and_chance_stated(tmp_path, capfd, monkeypatch):
-    monkeypatch.setattr("sim.audit.auditor.MOST_TRAINED_HOMES", 1)
+def test_a_few_homes_are_linked_with_the_pool_and_chance_stated(tmp_path, capfd):
     homes = write_wide(tmp_path / "homes.csv", [synthetic_home(seed, 14, 3600) for seed in range(10)])
-    linked = by_key(*audit(capfd, homes, "--policy", "best-effort"))["linked"]
+    linked = by_key(*audit(capfd, homes, "--policy", "best-effort", "--attack", "identity", "--attack", "buchmann"))[
+        "linked"
+    ]
     assert "pool of 10, chance 10.0%" in linked["basis"]
     assert linked["before"] >= 0.7
 
