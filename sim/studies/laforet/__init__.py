@@ -1,1 +1,1 @@
-"""Laforet, Buchmann and Böhm: decisions on a stream from an ensemble of forecasts."""
+"""Laforet, Olms, Biczok and Böhm: decisions on a stream from an ensemble of forecasts."""
