@@ -11,19 +11,21 @@ class Int8Model:
 
     def __init__(self, content: bytes) -> None:
         self._interpreter = Interpreter(model_content=content, num_threads=1)
-        (self._input,), (self._output,) = self._interpreter.get_input_details(), self._interpreter.get_output_details()
+        (inputs,), (outputs,) = self._interpreter.get_input_details(), self._interpreter.get_output_details()
+        self._input, self._output = inputs["index"], outputs["index"]
+        self._input_scale, self._input_zero = inputs["quantization"]
+        scale, zero_point = outputs["quantization"]
+        self._output_values = (np.r_[0:128, -128:0] - zero_point) * scale  # indexed by the signed code
         self._rows = 0
 
     def __call__(self, inputs: Floats) -> Floats:
         interpreter = self._interpreter
         if len(inputs) != self._rows:
-            interpreter.resize_tensor_input(self._input["index"], inputs.shape)
+            interpreter.resize_tensor_input(self._input, inputs.shape)
             interpreter.allocate_tensors()
             self._rows = len(inputs)
-        scale, zero_point = self._input["quantization"]
-        codes = clamp(np.rint(inputs / scale) + zero_point, -128, 127)
-        interpreter.set_tensor(self._input["index"], codes.astype(np.int8))
+        codes = clamp(np.rint(inputs / self._input_scale) + self._input_zero, -128.0, 127.0)
+        interpreter.set_tensor(self._input, codes.astype(np.int8))
         interpreter.invoke()
-        scale, zero_point = self._output["quantization"]
-        outputs: Floats = (interpreter.get_tensor(self._output["index"]) - float(zero_point)) * scale
+        outputs: Floats = self._output_values.take(interpreter.get_tensor(self._output))
         return outputs

@@ -17,8 +17,11 @@ LEAST_SPREAD = 1e-6
 
 
 class Arbitrage:
-    """`evenness` is how far full power moves an interval's price, as a share of the day's spread. `impatience` makes
-    a discharge at the end of the day worth less by such a share, so that the battery serves demand that is certain first."""
+    """`evenness` is how far full power moves an interval's price, as a share of the day's spread.
+
+    `impatience` lowers the worth of a discharge a day from now by such a share, so that present demand, which is
+    certain, is served first.
+    """
 
     def __init__(self, homes: Homes, evenness: float, impatience: float = 0.0) -> None:
         assert homes.settings.tariff is not None

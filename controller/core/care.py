@@ -75,7 +75,7 @@ class Care:
         missing_kwh = self._batteries.intake_kwh(full_kwh * (1 + 4 * FULL_WITHIN) - now.stored_kwh)
         ramp_kwh = missing_kwh * self._settings.interval_h / np.maximum(BALANCING_H - elapsed_h, SHORTEST_RAMP_H)
         extra_kwh = np.maximum(level_kwh + ramp_kwh - target_kwh, 0.0) * clamp(elapsed_h / EASE_IN_H, 0.0, 1.0)
-        return target_kwh + extra_kwh * self.balancing
+        return np.where(self.balancing, target_kwh + extra_kwh, target_kwh)
 
 
 def _draw(key: int, cycle: int) -> float:

@@ -58,20 +58,20 @@ def minimise_each(objective: Objective, first: Floats, second: Floats, iteration
     `objective` maps (trials, rows) to their values. Every row takes all the iterations, so none depends on another.
     """
     rows = np.arange(len(first))
-    points = np.array([first, second])
-    simplex = np.array([points, objective(points)])  # (point and value, vertex, row)
+    vertices = np.array([first, second])
+    simplex = np.array([vertices, objective(vertices)])  # (point or value, vertex, row)
     tried = np.empty((2, len(LINE_MOVES), len(rows)))
+    (best, worst), (best_value, worst_value) = simplex
+    points, values = tried
+    reflected, expanded, outside, inside, _ = values
     for _ in range(iterations):
-        simplex = np.where(simplex[1, 1] < simplex[1, 0], simplex[:, ::-1], simplex)
-        best, worst = simplex[0, 0], simplex[0, 1]
-        tried[0] = best + LINE_MOVES * (best - worst)
-        tried[1] = values = objective(tried[0])
-        reflected, worst_value = values[REFLECTED], simplex[1, 1]
-        move = np.where(
-            reflected < worst_value,
-            np.where(values[OUTSIDE] <= reflected, OUTSIDE, SHRUNK),
-            np.where(values[INSIDE] < worst_value, INSIDE, SHRUNK),
-        )
-        move = np.where(reflected < simplex[1, 0], values[EXPANDED] < reflected, move)  # True is EXPANDED
+        np.copyto(simplex, simplex[:, ::-1], where=worst_value < best_value)
+        np.add(best, LINE_MOVES * (best - worst), out=points)
+        values[:] = objective(points)
+        improves = reflected < worst_value
+        contracts = np.where(improves, outside <= reflected, inside < worst_value)
+        retreat = np.where(contracts, INSIDE - improves, SHRUNK)  # OUTSIDE is INSIDE - 1
+        move = np.where(reflected < best_value, expanded < reflected, retreat)  # EXPANDED is 1 and REFLECTED 0
         simplex[:, 1] = tried[:, move, rows]
-    return np.where(simplex[1, 1] < simplex[1, 0], simplex[0, 1], simplex[0, 0])
+    found: Floats = np.where(worst_value < best_value, worst, best)
+    return found

@@ -85,7 +85,8 @@ def _whole_days(history: History) -> tuple[Floats, Ints]:
 def _labels(days: Floats, centres: Floats) -> Ints:
     if not len(centres):
         return np.zeros(len(days), dtype=np.int64)
-    return np.argmin(((days[:, None] - centres) ** 2).sum(axis=2), axis=1)
+    nearest: Ints = ((days[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+    return nearest
 
 
 def _k_means(days: Floats, count: int) -> Floats:

@@ -4,11 +4,12 @@ import multiprocessing
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import NoReturn
 
 from tqdm import tqdm
 
@@ -43,7 +44,7 @@ class Fleet:
 def replay(
     homes: Sequence[Recording],
     setup: Setup,
-    fleet: Fleet = Fleet(),  # noqa: B008 - frozen
+    fleet: Fleet = Fleet(),
     batteries: Sequence[BatterySpec] | None = None,
 ) -> Iterator[Trace]:
     """Each home's trace, in order. `batteries` gives each home its own in place of `setup.battery`."""
@@ -57,7 +58,9 @@ def replay(
         to_do = [run for run, done in zip(runs, finished, strict=True) if not done]
         bar.update(_rows(runs) - _rows(to_do))
         batches = list(_batches(to_do, setup, workers))
-        fresh = _outcomes(batches, setup, executor if len(batches) > 1 or fleet.scheduler else None, workers, bar)
+        fresh = _outcomes(
+            batches, setup, executor if len(batches) > 1 or fleet.scheduler else None, workers, bar.update
+        )
         for run, done in zip(runs, finished, strict=True):
             outcome = checkpoints.load(run) if done else next(fresh)
             if isinstance(outcome, str):
@@ -79,21 +82,21 @@ def _batches(runs: list[Run], setup: Setup, workers: int) -> Iterator[list[Run]]
 
 
 def _outcomes(
-    batches: list[list[Run]], setup: Setup, executor: Executor | None, workers: int, bar: tqdm
+    batches: list[list[Run]], setup: Setup, executor: Executor | None, workers: int, on_rows: Callable[[int], object]
 ) -> Iterator[Outcome | str]:
     if executor is None:
         for batch in batches:
-            yield from _simulate_or_explain(batch, setup, bar.update)
+            yield from _simulate_or_explain(batch, setup, on_rows)
         return
     waiting = deque(batches)
-    running = deque()
+    running: deque[tuple[list[Run], Future[list[Outcome | str]]]] = deque()
     while waiting or running:
         while waiting and len(running) <= workers:  # results wait in memory, so run only a little ahead
             batch = waiting.popleft()
             running.append((batch, executor.submit(_simulate_or_explain, batch, setup)))
         batch, future = running.popleft()
         yield from future.result()
-        bar.update(_rows(batch))
+        on_rows(_rows(batch))
 
 
 def _simulate_or_explain(
@@ -138,7 +141,7 @@ def _workers(fleet: Fleet) -> Iterator[tuple[Executor | None, int]]:
         yield None, 1
 
 
-def _progress_bar(runs: list[Run], setup: Setup, fleet: Fleet) -> tqdm:
+def _progress_bar(runs: list[Run], setup: Setup, fleet: Fleet) -> "tqdm[NoReturn]":
     return tqdm(
         total=_rows(runs),
         desc=setup.settings.policy,

@@ -30,7 +30,7 @@ def load_policy(name: str) -> Callable[[Home], HomePolicy]:
 
 def load_forecasters(names: Sequence[str]) -> dict[str, Any]:
     """The classes, by their own names."""
-    forecasters = {}
+    forecasters: dict[str, Any] = {}
     for name in names:
         forecaster = _load_class(name)
         if not callable(getattr(forecaster, "forecast", None)):

@@ -20,8 +20,8 @@ from sim.replay.setup import Setup
 from sim.replay.summary import PolicyResult, Summary
 from sim.replay.trace import Trace
 from sim.replay.trace_file import TraceWriter
-from sim.synthetic import demo_home
 from sim.report.replay import ReplayReport
+from sim.synthetic import demo_home
 
 Listener = Callable[[Trace, Score | None], None]
 

@@ -84,7 +84,8 @@ class Summary:
         yield f"Battery: {battery.capacity_kwh:g} kWh usable, {ratings}, {battery.efficiency:.0%} round trip"
         every = " or ".join(map(duration_text, intervals_s))
         if setup.devices:
-            yield f"Meter: read every {every}; the service's loop ran each second on an emulated {' and '.join(setup.devices)}"
+            devices = " and ".join(setup.devices)
+            yield f"Meter: read every {every}; the service's loop ran each second on an emulated {devices}"
         elif self._is_finer_than_meter():
             yield f"Meter: read every {every}; the target is re-decided within each interval and tracked row by row"
         else:

@@ -36,8 +36,8 @@ def _table(trace: Trace) -> pl.DataFrame:
         "stored_kwh": trace.stored_kwh,
     }
     return pl.select(
-        meter_id=pl.lit(as_text(trace.meter_id)),
-        time=pl.Series((trace.time_s * 1000).astype(np.int64).astype("datetime64[ms]")),
-        **{name: pl.Series(kwh.round(DECIMALS) + 0.0, nan_to_null=True) for name, kwh in energies.items()},  # no -0
-        policy=pl.lit(as_text(trace.policy)),
+        pl.lit(as_text(trace.meter_id)).alias("meter_id"),
+        pl.Series("time", (trace.time_s * 1000).astype(np.int64).astype("datetime64[ms]")),
+        *(pl.Series(name, kwh.round(DECIMALS) + 0.0, nan_to_null=True) for name, kwh in energies.items()),  # no -0
+        pl.lit(as_text(trace.policy)).alias("policy"),
     )

@@ -1,24 +1,29 @@
-"""An int8 network that was trained across many homes to choose readings, and so has learnt to keep a reserve."""
+"""Int8 networks that were trained across many homes to choose readings, and so have learnt to keep a reserve."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from controller.core.experts.base import Curve, Expert
+from controller.core.experts.base import Curve, Experts
 from models.arrays import Floats, Ints
 from models.habits import Outlook
-from models.steering import Network, Position, position_features, proposed_reading
+from models.steering import Network, Position, nearest_reading, position_features, proposed_reading
 
 STIFFNESS = 3.0
 """A network gives only the best reading. Its curve is the parabola of this stiffness that leads there."""
 
 
-class NetworkExpert(Expert):
-    def __init__(self, network: Network) -> None:
-        self._network = network
+class Networks(Experts):
+    def __init__(self, networks: Mapping[str, Network]) -> None:
+        self.names = tuple(networks)
+        self._networks = tuple(networks.values())
 
     def future(self, slot: Ints, at: Position, outlook: Outlook) -> Curve:
-        features, known = position_features(at, outlook), outlook.context.shape[-1]
-        inputs = np.empty((*at.load.shape, known + features.shape[-1]))
-        inputs[..., :known], inputs[..., known:] = outlook.context, features
-        outputs = self._network(inputs.reshape(at.load.size, -1)).reshape(*at.load.shape, -1)
-        best_kwh: Floats = proposed_reading(outputs, at, outlook)
-        return Curve(np.full_like(best_kwh, STIFFNESS), best_kwh + (best_kwh - at.last_reading) / STIFFNESS)
+        held_kwh = nearest_reading(at.last_reading, at)
+        features, shared = position_features(at, held_kwh, outlook), outlook.context.shape[-1]
+        inputs = np.empty((*at.load.shape, shared + features.shape[-1]), dtype=np.float32)
+        inputs[..., :shared], inputs[..., shared:] = outlook.context, features
+        batches = inputs.reshape(len(inputs), -1, inputs.shape[-1])
+        outputs = np.array([network(batch) for network, batch in zip(self._networks, batches, strict=True)])
+        best_kwh: Floats = proposed_reading(outputs.reshape(*at.load.shape, -1), at, held_kwh, outlook)
+        return Curve(np.full(best_kwh.shape, STIFFNESS), best_kwh + (best_kwh - at.last_reading) / STIFFNESS)

@@ -1,70 +1,96 @@
 """Experts that try the next reading against possible futures of this one home.
 
-If the reading `y` were held, each future would take the battery past empty or full by some time `h` steps ahead,
-unless `y` lies within bounds that follow from its summed load. The smoothest way to make up an excess `e` per step is
-a ramp, whose roughness is `e² (h + 1)² / (1² + ... + h²)`. A future costs what its tightest bound on each side does,
-and the curve is the mean over futures, taken around the last reading.
+If the last reading were held, a future might take the battery past empty or full by an excess `e`, `h` steps ahead.
+The smoothest way to make that up is a ramp, whose roughness is `e² / (1² + ... + h²)`, and each unit more on the
+reading takes `h + 1` off the excess. A future costs what its worst excess on each side does, and the curve is the
+mean of those parabolas over the futures.
 """
 
 from abc import abstractmethod
 
 import numpy as np
 
-from controller.core.experts.base import Curve, Expert
+from controller.core.experts.base import Curve, Experts
+from controller.core.framework.panel import Panel
 from models.arrays import Floats, Ints
+from models.forecasters import Forecasters
 from models.habits import Outlook
 from models.steering import Position
 
 LOOK_AHEAD_H = np.array([0.5, 1, 2, 3, 5, 8, 12, 18])
 PAST_DAYS = 14
-CAUTION = 1.0
 DEPARTURE_FADES_H = 1.0
+LEAST_STIFFNESS = 1e-9
 
 
-class ScenarioExpert(Expert):
+class Scenarios(Experts):
     def __init__(self, per_day: int) -> None:
-        self._steps = np.unique(np.ceil(LOOK_AHEAD_H * per_day / 24).astype(int))
-        h = self._steps[:, None, None, None]
-        self._span = h + 1.0
-        self._root_stiffness = np.sqrt(6 * (h + 1) / (h * (2 * h + 1)))
+        self._steps = h = np.unique(np.ceil(LOOK_AHEAD_H * per_day / 24).astype(int))
+        self._span = (h + 1.0)[:, None, None, None, None]
+        self._root_ramp = np.sqrt(h * (h + 1) * (2 * h + 1) / 6).reshape(self._span.shape)
+        self._root_stiffness = self._span / self._root_ramp
 
     @abstractmethod
-    def _sums_ahead(self, slot: Ints, load_kwh: Floats, outlook: Outlook) -> Floats:
-        """The load after this interval, summed up to each of `_steps`: (steps, homes, futures)."""
+    def _sums_ahead(self, slot: Ints, load_kwh: Floats) -> Floats:
+        """The load after this interval, summed up to each of `_steps`: (steps, experts, homes, futures).
+
+        NaN where a future is not known that far.
+        """
 
     def future(self, slot: Ints, at: Position, outlook: Outlook) -> Curve:
-        sums_kwh = self._sums_ahead(slot, at.load[0], outlook)[:, None]
+        sums_kwh = self._sums_ahead(slot, at.load[0, 0])[:, :, None]
         left_kwh = (at.stored - at.load)[..., None] + self._span * at.last_reading[..., None] - sums_kwh
-        per_step = self._root_stiffness / self._span
-        shortfalls = np.array([-left_kwh, left_kwh - at.capacity[..., None]]) * per_step
-        worst = shortfalls.max(axis=1, keepdims=True)
-        root_stiffness = ((shortfalls == worst) * self._root_stiffness).max(axis=1) * (worst[:, 0] > 0)
-        pulls = root_stiffness * worst[:, 0]
-        futures = sums_kwh.shape[-1] / CAUTION
-        stiffness = (root_stiffness[0] ** 2 + root_stiffness[1] ** 2).sum(axis=-1) / futures + 1e-9
-        return Curve(stiffness, at.last_reading + (pulls[0] - pulls[1]).sum(axis=-1) / (futures * stiffness))
+        excesses = np.array([-left_kwh, left_kwh - at.capacity[..., None]]) / self._root_ramp
+        worst = np.fmax.reduce(excesses, axis=1, initial=0.0)
+        root_stiffness = np.maximum.reduce((excesses == worst[:, None]) * self._root_stiffness, axis=1)
+        stiffness, pull = np.add.reduce(root_stiffness * np.array([root_stiffness, worst]), axis=-1)
+        total = stiffness[0] + stiffness[1] + LEAST_STIFFNESS
+        futures = np.maximum(np.add.reduce(sums_kwh[0] == sums_kwh[0], axis=-1), 1)
+        return Curve(total / futures, at.last_reading + (pull[0] - pull[1]) / total)
 
 
-class PastDaysExpert(ScenarioExpert):
-    """The futures are what followed this time of day on each of the last two weeks' days."""
+class PastDays(Scenarios):
+    """The futures are what followed this time of day on each of the last days, moved by how today departs from it."""
+
+    names = ("past-days",)
 
     def __init__(self, homes: int, per_day: int) -> None:
         super().__init__(per_day)
-        self._per_day = per_day
         self._homes = np.arange(homes)
-        self._loads_kwh = np.full((homes, per_day, PAST_DAYS), np.nan)
+        self._per_day = per_day
+        self._lags = np.append(self._steps, 0)
+        self._kinds = np.arange(len(self._lags))[:, None]
+        self._latest_kwh = np.full((self._steps[-1], homes), np.nan)
+        # For each slot and day, the sum that followed up to each step, and last the slot's own load.
+        self._sums_kwh = np.full((len(self._lags), homes, per_day, PAST_DAYS), np.nan)
         fade = np.exp(-24 / per_day / DEPARTURE_FADES_H)
         self._departure_sums = (fade * (1 - fade**self._steps) / (1 - fade))[:, None, None]
 
     def observe(self, slot: Ints, load_kwh: Floats) -> None:
-        days = self._loads_kwh[self._homes, slot % self._per_day]
-        newer = np.concatenate([load_kwh[:, None], days[:, :-1]], axis=1)
-        newer = np.where(np.isnan(newer), load_kwh[:, None], newer)
-        self._loads_kwh[self._homes, slot % self._per_day] = np.where(np.isnan(newer[:, :1]), days, newer)
+        self._latest_kwh = np.concatenate([load_kwh[None], self._latest_kwh[:-1]])
+        sums_kwh = self._latest_kwh.cumsum(axis=0).take(np.maximum(self._lags - 1, 0), axis=0)
+        day, of_day = np.divmod(slot - self._lags[:, None], self._per_day)
+        self._sums_kwh[self._kinds, self._homes, of_day, day % PAST_DAYS] = sums_kwh
 
-    def _sums_ahead(self, slot: Ints, load_kwh: Floats, outlook: Outlook) -> Floats:
-        slots = (slot + np.arange(self._steps[-1] + 1)[:, None]) % self._per_day
-        days = self._loads_kwh[self._homes, slots]
-        days = np.where(np.isnan(days), outlook.usual_kwh[:, None], days)
-        sums: Floats = days[1:].cumsum(axis=0)[self._steps - 1] + self._departure_sums * (load_kwh[:, None] - days[0])
-        return sums
+    def _sums_ahead(self, slot: Ints, load_kwh: Floats) -> Floats:
+        days_kwh = self._sums_kwh[:, self._homes, slot % self._per_day]
+        sums_kwh: Floats = days_kwh[:-1] + self._departure_sums * (load_kwh[:, None] - days_kwh[-1])
+        return sums_kwh[:, None]
+
+
+class Forecasts(Scenarios):
+    """Point forecasters, each an expert with a single future."""
+
+    def __init__(self, homes: int, per_day: int, forecasters: Forecasters) -> None:
+        super().__init__(per_day)
+        self.names = tuple(forecasters)
+        self._panels = [Panel(forecasters, per_day, int(self._steps[-1])) for _ in range(homes)]
+
+    def observe(self, slot: Ints, load_kwh: Floats) -> None:
+        for panel, *record in zip(self._panels, slot.tolist(), load_kwh.tolist(), strict=True):
+            panel.observe(*record)
+
+    def _sums_ahead(self, slot: Ints, load_kwh: Floats) -> Floats:
+        rows = zip(self._panels, slot.tolist(), load_kwh.tolist(), strict=True)
+        forecasts_kwh = np.array([panel.records(*record)[:, 1:] for panel, *record in rows])
+        return forecasts_kwh.cumsum(axis=-1).T[self._steps - 1, ..., None]

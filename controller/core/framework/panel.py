@@ -16,7 +16,7 @@ class Panel:
         self.horizon = horizon
         self.schedule = RefitSchedule(per_day)
         self._logbook = Logbook(per_day)
-        self._latest = (0, math.nan), np.empty(0)
+        self._latest: tuple[tuple[int, float], Floats] = (0, math.nan), np.empty(0)
 
     def records(self, slot: int, x: float) -> Floats:
         """(forecasters, 1 + horizon): the present record `x`, then each forecast."""

@@ -2,127 +2,71 @@
 
 Laforet's joint problem shares only the present action between its forecasts, so it separates:
 
-    minimise over y:   (y - last reading)² + sum over experts m of  w[m] * future[m](y)
+    minimise over y:   stage(y) + sum over experts m of  w[m] * future[m](y)
 
-Each expert also steers an imaginary battery of its own, alone, through the same load. The smoother its imaginary
-meter has been, the greater its weight: experts are judged by their decisions, not by their forecasts.
+The stage is this interval's own cost: the squared step from the last reading and, with a tariff, a pull towards the
+cheapest reading.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
 from controller.core.arbitrage import Arbitrage
-from controller.core.experts.base import Curve, Expert
-from controller.core.experts.network import NetworkExpert
-from controller.core.experts.scenarios import PastDaysExpert
+from controller.core.experts.base import Curve, Experts
+from controller.core.experts.council import Council
+from controller.core.experts.network import Networks
+from controller.core.experts.scenarios import Forecasts, PastDays
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.simplex import minimise_each
-from models.arrays import Floats, Ints, clamp, known_or
-from models.habits import Habits
-from models.steering import Position, shipped_networks
+from models.arrays import Floats, clamp
+from models.steering import shipped_networks
 
-ITERATIONS = 6
-MEMORY_DAYS = 42
-SHARPNESS = 6.0
-"""An expert twice as rough as another gets `2 ** -SHARPNESS` of its weight."""
+ITERATIONS = 3
+"""The simplex starts on the weighted mean of the experts' own choices and on the first one's, so it starts close."""
 THRIFT = 4.0
+"""The pull towards the cheapest reading at a cost weight of 0.5. It grows as the square of the weight's odds."""
 EVENNESS = 0.2
-FLAT_KWH2 = 1e-9
-REAL, IMAGINED = 0, 1
 
 
-def default_experts(homes: Homes) -> dict[str, Expert]:
-    experts: dict[str, Expert] = {name: NetworkExpert(network) for name, network in shipped_networks().items()}
-    experts["past-days"] = PastDaysExpert(len(homes.batteries), homes.settings.per_day)
-    return experts
+def default_experts(homes: Homes) -> list[Experts]:
+    size = len(homes.batteries), homes.settings.per_day
+    own = [Forecasts(*size, homes.forecasters)] if homes.forecasters else []
+    return [Networks(shipped_networks()), PastDays(*size), *own]
 
 
 class Smooth(Policy):
-    def __init__(self, homes: Homes, experts: Mapping[str, Expert] | None = None) -> None:
-        self._experts = experts or default_experts(homes)
-        self._batteries = batteries = homes.batteries
-        self._interval_h = hours = homes.settings.interval_h
-        self._forgetting = 1 - 1 / (MEMORY_DAYS * homes.settings.per_day)
-        self._habits = Habits(len(batteries), homes.settings.per_day)
-        usable_kwh = batteries.capacity_kwh - batteries.reserve_kwh
-        ratings = (usable_kwh, batteries.charge_kw * hours, batteries.discharge_kw * hours)
-        constants = np.array([*ratings, batteries.one_way_efficiency, np.full(len(batteries), hours)])
-        self._constants = tuple(np.stack([constants, constants], axis=1))
-
-        weight = homes.settings.cost_weight
-        self._thrift = THRIFT * (weight / max(1 - weight, 1e-3)) ** 2
-        self._arbitrage = (
-            Arbitrage(homes, EVENNESS * max(1 - weight, 0.01)) if weight and homes.settings.tariff else None
-        )
-
-        shape = len(self._experts), len(batteries)
-        self._reading_kwh = np.full(shape, np.nan)
-        self._stored_kwh = np.broadcast_to(batteries.reserve_kwh + usable_kwh / 2, shape)
-        self._roughness = np.zeros(shape)
-        self._weights = np.full(shape, 1 / len(self._experts))
-        self._asked: tuple[bytes, Floats] = b"", np.empty(0)
+    def __init__(self, homes: Homes, experts: Sequence[Experts] = ()) -> None:
+        self._council = Council(homes, experts or default_experts(homes))
+        cost_weight = homes.settings.cost_weight if homes.settings.tariff else 0.0
+        privacy_weight = max(1 - cost_weight, 0.01)
+        self._thrift = np.full(len(homes.batteries), THRIFT * (cost_weight / privacy_weight) ** 2)
+        self._arbitrage = Arbitrage(homes, EVENNESS * privacy_weight) if cost_weight else None
 
     def decide(self, now: Situation) -> Floats:
-        stiffness, centre_kwh = self._consult(now.slot, now.load_kwh, now.last_grid_kwh, now.stored_kwh)
         stage = self._stage(now)
-        pull = np.concatenate([stage.stiffness[None], self._weights * stiffness])[:, None]
-        towards_kwh = np.concatenate([stage.centre_kwh[None], centre_kwh])[:, None]
+        future = self._council.futures(now.slot, now.load_kwh, now.last_grid_kwh, now.stored_kwh)
+        stiffness = np.concatenate([stage.stiffness[None], self._council.weights * future.stiffness])[:, None]
+        centre_kwh = np.concatenate([stage.centre_kwh[None], future.centre_kwh])[:, None]
 
         def cost(reading_kwh: Floats) -> Floats:
-            costs: Floats = np.add.reduce(pull * (reading_kwh - towards_kwh) ** 2)
+            costs: Floats = np.add.reduce(stiffness * np.square(reading_kwh - centre_kwh))
             return costs
 
-        alone_kwh = Curve(stiffness / stage.stiffness, centre_kwh).best_kwh(stage.centre_kwh)
-        best_kwh = minimise_each(cost, alone_kwh.min(axis=0), alone_kwh.max(axis=0), ITERATIONS)
+        alone_kwh = Curve(future.stiffness / stage.stiffness, future.centre_kwh).best_kwh(stage.centre_kwh)
+        best_kwh = minimise_each(cost, np.add.reduce(self._council.weights * alone_kwh), alone_kwh[0], ITERATIONS)
         return clamp(best_kwh, now.lowest_kwh, now.highest_kwh)
 
     def observe(self, past: Interval) -> None:
-        known = ~np.isnan(past.load_kwh)
-        load_kwh = known_or(past.load_kwh, 0.0).round(9)
-        if self._asked[0] != past.slot.tobytes() + load_kwh.tobytes():
-            self._consult(past.slot, load_kwh, load_kwh, self._batteries.reserve_kwh)
-        reading_kwh = clamp(self._asked[1], *self._batteries.reach_kwh(self._stored_kwh, load_kwh, self._interval_h))
-        roughness = self._forgetting * self._roughness + (reading_kwh - known_or(self._reading_kwh, load_kwh)) ** 2
-        stored_kwh = self._stored_kwh + self._batteries.stored_change_kwh(reading_kwh - load_kwh)
-        self._reading_kwh, self._stored_kwh, self._roughness = np.where(
-            known, (reading_kwh, stored_kwh, roughness), (self._reading_kwh, self._stored_kwh, self._roughness)
-        )
-        merit = ((self._roughness.min(axis=0) + FLAT_KWH2) / (self._roughness + FLAT_KWH2)) ** SHARPNESS
-        self._weights = merit / np.add.reduce(merit)
-
-        self._asked = b"", np.empty(0)
+        self._council.observe(past.slot, past.load_kwh)
         if self._arbitrage:
             self._arbitrage.observe(past)
-        self._habits.observe(past.slot, past.load_kwh)
-        for expert in self._experts.values():
-            expert.observe(past.slot, past.load_kwh)
 
     def weights(self) -> dict[str, Floats]:
-        return dict(zip(self._experts, self._weights, strict=True))
+        return dict(zip(self._council.names, self._council.weights, strict=True))
 
     def _stage(self, now: Situation) -> Curve:
-        """This interval's own cost: the step from the last reading, and the distance from the cheapest one."""
         if self._arbitrage is None:
-            return Curve(np.ones(len(now.slot)), now.last_grid_kwh)
-        thrift = Curve(np.full(len(now.slot), self._thrift), self._arbitrage.cheapest_kwh(now))
-        return Curve(1 + thrift.stiffness, thrift.best_kwh(now.last_grid_kwh))
-
-    def _consult(self, slot: Ints, load_kwh: Floats, last_grid_kwh: Floats, stored_kwh: Floats) -> Curve:
-        """Each expert's curve for the real battery. What each would do with its imaginary one is kept for `observe`."""
-        load_kwh = load_kwh.round(9)
-        outlook = self._habits.outlook(slot, load_kwh)
-        states = np.empty((len(self._experts), 3, 2, len(slot)))
-        states[:, 0] = load_kwh
-        states[:, 1, REAL], states[:, 1, IMAGINED] = last_grid_kwh, known_or(self._reading_kwh, load_kwh)
-        states[:, 2, REAL], states[:, 2, IMAGINED] = stored_kwh, self._stored_kwh
-        states[:, 2] = clamp(states[:, 2] - self._batteries.reserve_kwh, 0.0, self._constants[0])
-        answers = np.array(
-            [
-                expert.future(slot, Position(*state, *self._constants), outlook)
-                for expert, state in zip(self._experts.values(), states, strict=True)
-            ]
-        )
-        imagined = Curve(answers[:, 0, IMAGINED], answers[:, 1, IMAGINED])
-        self._asked = slot.tobytes() + load_kwh.tobytes(), imagined.best_kwh(states[:, 1, IMAGINED])
-        return Curve(answers[:, 0, REAL], answers[:, 1, REAL])
+            return Curve(1 + self._thrift, now.last_grid_kwh)
+        thrift = Curve(self._thrift, self._arbitrage.cheapest_kwh(now))
+        return Curve(1 + self._thrift, thrift.best_kwh(now.last_grid_kwh))

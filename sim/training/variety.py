@@ -1,0 +1,93 @@
+"""Makes many different homes out of a few, so that a network meets other climates, appliances and meters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from controller.core.settings import DAY_S, HOUR_S
+from controller.errors import InputError
+from models.arrays import Floats
+from sim.recordings.recording import Recording
+from sim.replay.timeline import utc_offsets_s
+from sim.synthetic import synthetic_home, with_solar
+from sim.training.recipes import Recipe
+
+LEAST_DAYS = 21
+FINEST_STEP_S = 300
+WRONG_CLOCK_SHARE = 0.2
+"""Of series are moved by any number of hours, as for night workers or a recording in the wrong zone."""
+
+
+@dataclass(frozen=True)
+class Variety:
+    """Draws gapless load series: recorded ones, changed at random, and synthetic ones."""
+
+    recorded_days: Sequence[Floats]
+    """For each home, its complete days as (days, rows)."""
+    recipe: Recipe
+    rng: np.random.Generator
+
+    def draw(self, days: int, interval_s: int) -> Floats:
+        rng = self.rng
+        if rng.random() < self.recipe.synthetic_share:
+            load_kwh = self._synthetic(days, interval_s).load_kwh
+        else:
+            load_kwh = self._altered(self._recorded(days, interval_s), days, interval_s)
+        load_kwh = load_kwh * rng.lognormal(0, 0.4)
+        if rng.random() < self.recipe.solar_share:
+            home = Recording("", int(rng.integers(365)) * DAY_S, interval_s, load_kwh)
+            load_kwh = with_solar(home, rng.uniform(1, 9), int(rng.integers(2**31))).load_kwh
+        hours_off = rng.uniform(-12, 12) if rng.random() < WRONG_CLOCK_SHARE else rng.normal(0, 0.7)
+        return np.roll(load_kwh, round(hours_off * HOUR_S / interval_s))
+
+    def _synthetic(self, days: int, interval_s: int) -> Recording:
+        return synthetic_home(int(self.rng.integers(2**31)), days, interval_s)
+
+    def _recorded(self, days: int, interval_s: int) -> Floats:
+        lengths = np.array([len(home) for home in self.recorded_days])
+        home = self.recorded_days[self.rng.choice(len(lengths), p=lengths / lengths.sum())]
+        first = self.rng.integers(max(len(home) - days, 0) + 1)
+        return self._resampled(home[(first + np.arange(days)) % len(home)], DAY_S // interval_s)
+
+    def _resampled(self, days: Floats, per_day: int) -> Floats:
+        """Rows that are too coarse are split: what stands above a row's neighbours becomes one burst within it."""
+        parts = np.lcm(days.shape[1], per_day) // days.shape[1]
+        rows = days.reshape(-1, 1)
+        if parts > 1:
+            steady = np.minimum(rows, (np.roll(rows, 1) + np.roll(rows, -1)) / 2) * self.rng.uniform(0.5, 1)
+            width = self.rng.uniform(0.1, 1, rows.shape)
+            start = self.rng.random(rows.shape) * (1 - width)
+            burst = np.diff(np.clip((np.linspace(0, 1, parts + 1) - start) / width, 0, 1))
+            rows = steady / parts + (rows - steady) * burst
+        resampled: Floats = rows.reshape(len(days) * per_day, -1).sum(axis=1)
+        return resampled
+
+    def _altered(self, load_kwh: Floats, days: int, interval_s: int) -> Floats:
+        rng, mean_kwh = self.rng, np.abs(load_kwh).mean() + 1e-6
+        if rng.random() < 0.5 * self.recipe.alteration:  # peakier or flatter
+            load_kwh = np.sign(load_kwh) * mean_kwh * np.abs(load_kwh / mean_kwh) ** rng.uniform(0.8, 1.15)
+        if rng.random() < 0.3 * self.recipe.alteration:  # a larger household
+            load_kwh = load_kwh + rng.uniform(0.1, 1) * self._recorded(days, interval_s)
+        if rng.random() < 0.15 * self.recipe.alteration:  # another standby load
+            load_kwh = load_kwh + mean_kwh * rng.exponential(0.4)
+        if rng.random() < self.recipe.synthetic_share:  # heating, cooling or hot water from elsewhere
+            appliances = sorted(self._synthetic(days, interval_s).channels_kwh.values(), key=np.sum)
+            load_kwh = load_kwh + appliances[-rng.integers(1, 3)] * rng.uniform(0.3, 1.5)
+        return load_kwh
+
+
+def complete_days(homes: Sequence[Recording]) -> list[Floats]:
+    """The gapless days of each home that has enough of them, in rows of five minutes or more."""
+    usable = []
+    for home in homes:
+        per_day = DAY_S // home.step_s
+        local_s = home.start_s + int(utc_offsets_s(home.timezone, home.start_s, home.step_s, 1)[0])
+        from_midnight = home.load_kwh[-local_s % DAY_S // home.step_s :]
+        days = from_midnight[: len(from_midnight) // per_day * per_day].reshape(-1, per_day)
+        days = days[~np.isnan(days).any(axis=1)]
+        if len(days) >= LEAST_DAYS:
+            usable.append(days.reshape(len(days), np.gcd(per_day, DAY_S // FINEST_STEP_S), -1).sum(axis=2))
+    if not usable:
+        raise InputError(f"training needs at least one home with {LEAST_DAYS} days that have no gap")
+    return usable
