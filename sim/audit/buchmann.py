@@ -5,6 +5,7 @@ Where the paper is silent or cannot be built as printed:
   or last falls, by a quarter of the week's standard deviation. A day without one counts as the end of that span.
 - The mode is taken at 10 Wh.
 - The LP maximises the signed margin, with weights that are not negative and sum to 12. As printed it is unbounded.
+  Where most margins are negative, its optimum is a feature on which all homes tie; the static weights then stand in.
 - The candidates are either the test fold or all homes, and both are reported.
 """
 
@@ -100,7 +101,8 @@ def lp_weights(margins: Floats) -> Floats:
         considered |= _closest(margins, weights)
         homes, _ = np.nonzero(considered)
         weights = _solve(margins[considered], homes, np.full(len(homes), -1.0), len(margins), binary=False)
-    return weights
+    static = static_weights(margins)
+    return weights if 2 * _wins(margins, weights) > _wins(margins, static) else static
 
 
 def ilp_weights(margins: Floats) -> Floats:
@@ -119,10 +121,14 @@ def ilp_weights(margins: Floats) -> Floats:
     rows = margins[considered] / np.abs(margins[considered]).max(axis=1, keepdims=True)
     excuses = contested[homes] * (ILP_MARGIN + FEATURES * np.maximum(-rows.min(axis=1), 0.0))
     found = _solve(rows, homes, excuses, len(margins), binary=True)
-    return max(found, start, static, key=lambda weights: np.count_nonzero((margins @ weights).min(axis=1) > 0))
+    return max(found, start, static, key=lambda weights: _wins(margins, weights))
 
 
 WEIGHTINGS: dict[str, Callable[[Floats], Floats]] = {"static": static_weights, "LP": lp_weights, "ILP": ilp_weights}
+
+
+def _wins(margins: Floats, weights: Floats) -> int:
+    return int(np.sum((margins @ weights).min(axis=1) > 0))
 
 
 def _closest(margins: Floats, weights: Floats) -> Bools:

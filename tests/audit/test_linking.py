@@ -50,6 +50,12 @@ def test_the_lp_widens_margins_and_the_ilp_counts_homes():
     assert np.all(margins[1:] @ ilp > 0)
 
 
+def test_the_lp_does_not_settle_for_a_feature_on_which_all_homes_tie():
+    margins = np.zeros((3, 1, 12))
+    margins[:, 0, 0] = [1, 1, -10]
+    assert np.all(margins[:2] @ buchmann.lp_weights(margins) > 0)
+
+
 def test_a_tie_is_a_failure():
     assert places(np.array([[1.0, 1.0, 0.0], [0.0, 2.0, 1.0]]), np.array([0, 1])).tolist() == [2, 1]
     alike = Days(np.full((10, 14, 24), 0.5), 0, 10)
