@@ -1,6 +1,6 @@
 """The one controller that the gateway and every replay run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,9 +25,9 @@ class Tick:
 
 class Controller:
     def __init__(self, homes: Homes, policy: Policy | Reflex) -> None:
-        rows, settings = len(homes.batteries), homes.settings
-        self._big_loads = BigLoads(rows, settings.pass_through_kw)
-        self._ledger = Ledger(rows, settings.interval_s)
+        settings = homes.settings
+        self._big_loads = BigLoads(homes.batteries, settings.pass_through_kw)
+        self._ledger = Ledger(len(homes.batteries), settings.interval_s)
         self._strategy = policy if isinstance(policy, Reflex) else Planner(homes, policy)
         self._tracker = Tracker(settings)
         self._guard = Guard(homes.batteries, settings.site)
@@ -35,14 +35,15 @@ class Controller:
 
     def tick(self, now: Snapshot) -> Tick:
         """Answer one fresh sample."""
-        big_kw = self._big_loads.power_kw(now)
-        rest = replace(now, load_kw=now.load_kw - big_kw, big_load_kw=big_kw)
-        ended = self._ledger.advance(rest)
+        rest, onset = self._big_loads.rest_of_home(now)
+        if onset:
+            self._ledger.set_aside(onset, now)
+        ended = self._ledger.advance(rest, self._big_loads.repayment_kw)
         if isinstance(self._strategy, Reflex):
             return Tick(self._guard.check(self._strategy.power_kw(now), now), ended)
 
         if ended is not None:
-            self._strategy.observe(ended)
+            self._strategy.observe(ended, self._ledger.planned_grid_kwh)
         wanted_kw = self._tracker.power_kw(self._strategy.target_kwh(self._ledger, rest), self._ledger, rest)
-        wanted_kw = np.maximum(wanted_kw, self._lowest_grid_kw - now.load_kw)
+        wanted_kw = np.maximum(self._big_loads.with_repayment(wanted_kw, now), self._lowest_grid_kw - now.load_kw)
         return Tick(self._guard.check(wanted_kw, now, self._strategy.balancing), ended)

@@ -7,6 +7,7 @@ energies are the mean powers of its measured part, times its length.
 
 import numpy as np
 
+from controller.core.big_loads import Onset
 from controller.core.policy import Interval
 from controller.core.settings import HOUR_S
 from controller.core.snapshot import Snapshot
@@ -20,17 +21,19 @@ class Ledger:
     slot: Ints
     start_stored_kwh: Floats
     remaining_h: float
+    planned_grid_kwh: Floats
+    """The last finished interval's reading, less big loads and all that the battery did on their account."""
 
     def __init__(self, rows: int, interval_s: int) -> None:
         self._interval_s = interval_s
         self._previous: Snapshot | None = None
-        self._totals = np.zeros((4, rows))
-        self.measured_h, self.load_kwh, self.battery_kwh, self._passed_kwh = self._totals
+        self._totals = np.zeros((5, rows))
+        self.measured_h, self.load_kwh, self.battery_kwh, self._passed_kwh, self._aside_kwh = self._totals
 
-    def advance(self, now: Snapshot) -> Interval | None:
+    def advance(self, now: Snapshot, aside_kw: Floats) -> Interval | None:
         """Account for the time up to `now`. Return the interval that ended in it, if one did.
 
-        `now.big_load_kw` is given, and `now.load_kw` is the rest.
+        `now.big_load_kw` is given, and `now.load_kw` is the rest. `aside_kw` of the battery's power went to them.
         """
         previous, self._previous = self._previous, now
         time_s = float(now.time_s[0])
@@ -42,18 +45,27 @@ class Ledger:
 
         from_s, end_s = float(previous.time_s[0]), float(self.start_s[0]) + self._interval_s
         until_s = min(time_s, from_s + previous.hold_s)
-        self._add(previous, now, min(until_s, end_s) - from_s)
+        self._add(previous, now, aside_kw, min(until_s, end_s) - from_s)
         if abs(time_s - elapsed_s + self._interval_s - end_s) < 0.5:
             return None
         ended = self._close(now)
         self._open(now, elapsed_s)
-        self._add(previous, now, until_s - max(from_s, time_s - elapsed_s))
+        self._add(previous, now, aside_kw, until_s - max(from_s, time_s - elapsed_s))
         return ended
 
-    def _add(self, earlier: Snapshot, later: Snapshot, seconds: float) -> None:
+    def set_aside(self, onset: Onset, now: Snapshot) -> None:
+        """Take the start of a big load off the home's account, as far as it fell within the open interval."""
+        if self._previous is not None:
+            open_h = abs(float(now.time_s[0] - self.start_s[0])) / HOUR_S
+            load_kwh, battery_kwh = np.array(onset[1:]) * np.minimum(open_h / np.maximum(onset.hours, 1e-9), 1.0)
+            self._totals[1:] += -load_kwh, -battery_kwh, load_kwh, battery_kwh
+
+    def _add(self, earlier: Snapshot, later: Snapshot, aside_kw: Floats, seconds: float) -> None:
         if seconds > 0:
             measured = np.isfinite(earlier.load_kw + later.battery_kw)
-            powers_kw = np.array([measured, earlier.load_kw, later.battery_kw, earlier.big_load_kw])
+            powers_kw = np.array(
+                [measured, earlier.load_kw, later.battery_kw - aside_kw, earlier.big_load_kw, aside_kw]
+            )
             self._totals += np.where(measured, powers_kw, 0.0) * (seconds / HOUR_S)
 
     def _open(self, now: Snapshot, elapsed_s: float) -> None:
@@ -65,5 +77,8 @@ class Ledger:
     def _close(self, now: Snapshot) -> Interval:
         coverage = self.measured_h * (HOUR_S / self._interval_s)
         coverage = np.where(coverage >= LEAST_COVERAGE, coverage, np.nan)
-        load_kwh, battery_kwh, passed_kwh = self._totals[1:] / coverage
-        return Interval(self.start_s, self.slot, load_kwh, load_kwh + battery_kwh, now.stored_kwh, passed_kwh)
+        load_kwh, battery_kwh, passed_kwh, aside_kwh = self._totals[1:] / coverage
+        self.planned_grid_kwh = load_kwh + battery_kwh
+        return Interval(
+            self.start_s, self.slot, load_kwh, self.planned_grid_kwh + aside_kwh, now.stored_kwh, passed_kwh
+        )

@@ -35,11 +35,11 @@ class Planner:
         """Where a full charge is under way."""
         return self._care.balancing if self._care else False
 
-    def observe(self, past: Interval) -> None:
+    def observe(self, past: Interval, planned_grid_kwh: Floats) -> None:
         self._policy.observe(past)
         if self._care:
             self._care.observe(past)
-        self._last_grid_kwh = known_or(past.grid_kwh, self._last_grid_kwh)
+        self._last_grid_kwh = known_or(planned_grid_kwh, self._last_grid_kwh)
         self._planned_at_h = -math.inf
 
     def target_kwh(self, ledger: Ledger, now: Snapshot) -> Floats:

@@ -9,6 +9,7 @@ STUDIES = {
     "privacy": "Every policy against every attack, with the losses and cycles that each costs.",
     "private-forecast": "Vinay and Redburg: forecast error against epsilon.",
     "soak": "The gateway service for a simulated month, and on every profile, under random faults.",
+    "real-homes": "The price of privacy, and homes with an electric car or with solar.",
     "synthesis": "Pozi et al.: classifiers on real and on synthetic tables.",
 }
 

@@ -1,4 +1,4 @@
-"""Laforet, Buchmann and Böhm's framework: decisions on a stream from requirements and several forecasts.
+"""Laforet, Olms, Biczok and Böhm's framework: decisions on a stream from requirements and several forecasts.
 
 requirements.py   what a decision must and should do (section 3.2)
 penalty.py        any requirements: annealed penalties and Nelder-Mead (sections 4.1 and 5.4)
