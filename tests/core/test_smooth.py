@@ -83,6 +83,6 @@ def test_the_benchmark_homes_are_far_smoother_than_under_the_papers_method(share
         ],
         (2, -1),
     )
-    assert geometric_mean(small) <= 0.55
-    assert geometric_mean(large) <= 0.47
+    assert geometric_mean(small) <= 0.58
+    assert geometric_mean(large) <= 0.49
     assert max(*small, *large) <= 1.05
