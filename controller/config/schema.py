@@ -51,8 +51,8 @@ class PrivacySection(Section):
     decoy_strength: Annotated[Number, between(0, 10)] = 1
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: Kilowatts | None = None
-    """A load that switches on by at least this much, such as a car charger, is left to the grid. The default suits
-    most homes; 60 hides whatever the battery can."""
+    """A load that switches on by at least this much, such as a car charger, is left to the grid. By default
+    9 kW or ten times the home's mean load, whichever is more; 60 hides whatever the battery can."""
 
     @field_validator("policy")
     @classmethod
@@ -237,7 +237,7 @@ class Config(Section):
 
     def settings(self) -> Settings:
         """With no lag, as on a recording. The service adds the battery's."""
-        from controller.core.settings import PASS_THROUGH_KW, Settings
+        from controller.core.settings import Settings
 
         return Settings(
             policy=self.privacy.policy,
@@ -246,7 +246,7 @@ class Config(Section):
             tariff=self.tariff.tariff() if self.tariff else None,
             cost_weight=self.tariff.cost_weight if self.tariff else 0.0,
             decoy_strength=self.privacy.decoy_strength,
-            pass_through_kw=self.privacy.pass_through_kw or PASS_THROUGH_KW,
+            pass_through_kw=self.privacy.pass_through_kw,
             balance_every_days=self.battery.balance_every_days,
             rest_when_away=self.battery.rest_when_away,
         )

@@ -11,10 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.core.battery import Batteries
-from controller.core.settings import HOUR_S
+from controller.core.settings import DAY_S, HOUR_S
 from controller.core.snapshot import Snapshot
 from models.arrays import Bools, Floats, clamp, known_or
 
+DEFAULT_THRESHOLD_KW = 9.0
+DEFAULT_TIMES_MEAN = 10.0
+"""In a home that heats with electricity, 9 kW is part of daily life, and the battery can soften it."""
+MEAN_MEMORY_S = 14 * DAY_S
 CONFIRM_S = 720.0
 """Longer than a shower, which is as strong as a charger but small enough in energy to hide."""
 USUAL_MEMORY_H = 3.0
@@ -37,10 +41,12 @@ class Onset(NamedTuple):
 class BigLoads:
     """Reads the second meter where there is one. Otherwise a big load is a lasting rise of `threshold_kw`."""
 
-    def __init__(self, batteries: Batteries, threshold_kw: float) -> None:
+    def __init__(self, batteries: Batteries, threshold_kw: float | None) -> None:
         rows = len(batteries)
-        self._batteries, self._threshold_kw = batteries, threshold_kw
-        self._start_kw = np.full(rows, threshold_kw)
+        self._batteries, self._threshold_kw = batteries, threshold_kw or DEFAULT_THRESHOLD_KW
+        self._times_mean = 0.0 if threshold_kw else DEFAULT_TIMES_MEAN
+        self._start_kw = np.full(rows, self._threshold_kw)
+        self._drawn_kws, self._watched_s = np.zeros((2, rows))
         self._time_s = np.nan
         self._usual_kw = np.full(rows, np.nan)
         self._levels_kw = np.full((rows, LEVELS_KEPT), np.nan)
@@ -62,11 +68,12 @@ class BigLoads:
         rise_kw = known_or(now.load_kw - usual_kw, 0.0)
         unexplained_kw = rise_kw if metered_kw is None else np.where(np.isnan(metered_kw), rise_kw, 0.0)
 
+        starts = unexplained_kw >= np.maximum(self._start_kw, self._times_mean * self._mean_kw(now.load_kw, step_s))
         big_kw, onset = np.zeros(len(rise_kw)), None
         pending = self._active and (self._high_s + self._owed_kwh + self.repayment_kw).any()
-        self._active = bool(pending or (unexplained_kw >= self._start_kw).any())
+        self._active = bool(pending or starts.any())
         if self._active:
-            big_kw, onset = self._detect(unexplained_kw, known_or(now.battery_kw, 0.0), step_s)
+            big_kw, onset = self._detect(unexplained_kw, starts, known_or(now.battery_kw, 0.0), step_s)
         if metered_kw is not None:
             big_kw = known_or(metered_kw, big_kw)
 
@@ -86,11 +93,18 @@ class BigLoads:
         self.repayment_kw = known_or(clamp(self._batteries.charge_kw - wanted_kw, 0.0, due_kw), 0.0)
         return wanted_kw + self.repayment_kw
 
-    def _detect(self, rise_kw: Floats, battery_kw: Floats, step_s: float) -> tuple[Floats, Onset]:
+    def _mean_kw(self, load_kw: Floats, step_s: float) -> Floats:
+        """The home's mean demand, up to and including now."""
+        kept = 1 - step_s / MEAN_MEMORY_S
+        self._drawn_kws = kept * self._drawn_kws + step_s * np.fmax(load_kw, 0.0)
+        self._watched_s = kept * self._watched_s + step_s * (load_kw == load_kw)
+        return self._drawn_kws / (self._watched_s + 1e-9)
+
+    def _detect(self, rise_kw: Floats, starts: Bools, battery_kw: Floats, step_s: float) -> tuple[Floats, Onset]:
         """A charger draws a steady power, so only its usual level passes and the home's changes on top stay hidden."""
         was_high, was_on, periods = self._high_s > 0, self._high_s >= CONFIRM_S, self._high_s // CONFIRM_S
         stay_kw = self._level_kw * FULL_ROW_SHARE if step_s >= CONFIRM_S else self._threshold_kw * TAPER_SHARE
-        self._high_s = np.where(rise_kw >= np.where(was_on, stay_kw, self._start_kw), self._high_s + step_s, 0.0)
+        self._high_s = np.where(np.where(was_on, rise_kw >= stay_kw, starts), self._high_s + step_s, 0.0)
         is_on = self._high_s >= CONFIRM_S
         self._learn_level(rise_kw, (self._high_s // CONFIRM_S > periods) & (rise_kw >= self._threshold_kw), step_s)
 

@@ -7,7 +7,6 @@ from controller.core.tariff import Tariff
 
 DAY_S = 86_400
 HOUR_S = 3_600
-PASS_THROUGH_KW = 9.0
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class Settings:
     """From 0, privacy only, to 1, cost only."""
     decoy_strength: float = 1.0
     """How much smoothness `mask` gives up to be unlinkable."""
-    pass_through_kw: float = PASS_THROUGH_KW
-    """A lasting rise in load of at least this much is left to the grid."""
+    pass_through_kw: float | None = None
+    """A lasting rise in load of at least this much is left to the grid. None chooses one to suit the home."""
     balance_every_days: float = 0.0
     """The mean time between the full charges that balance the cells; 0 for none."""
     rest_when_away: bool = False

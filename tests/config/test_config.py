@@ -75,7 +75,7 @@ def test_defaults_look_after_the_battery(load):
     settings = load().settings()
     assert (settings.balance_every_days, settings.rest_when_away, settings.cost_weight) == (14, True, 0)
     assert settings.site.fuse_kw == math.inf
-    assert settings.pass_through_kw < 11
+    assert settings.pass_through_kw is None
 
 
 def test_wiring_reaches_the_core(load):

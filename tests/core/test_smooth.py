@@ -11,7 +11,7 @@ from controller.core.policies.smooth import Smooth
 from controller.core.policy import Homes, Interval, Situation
 from controller.core.settings import Settings
 from models.steering import Position, nearest_reading
-from sim.recordings import read_recordings
+from sim.recordings import Recording, read_recordings
 from sim.replay.fleet import replay
 from sim.replay.scores import geometric_mean, score
 from sim.replay.setup import Setup
@@ -53,6 +53,12 @@ def test_past_days_charges_ahead_of_a_daily_peak():
     for slot in range(3 * 48 + 34):
         policy.observe(interval(slot, 2.5 if slot % 48 in (36, 37) else 0.3))
     assert policy.decide(situation(3 * 48 + 34, 0.3)) > 0.4
+
+
+def test_a_new_gateway_does_not_hold_the_meter_until_the_battery_is_empty():
+    load_kwh = np.concatenate([np.full(12, 0.06), np.full(36, 0.2)])
+    (trace,) = replay([Recording("a", 0, 1800, load_kwh)], Setup())
+    assert trace.stored_kwh.min() > 1
 
 
 def test_history_alone_rebuilds_the_policy():

@@ -23,6 +23,8 @@ class Experts(ABC):
     """One or more experts of a kind, consulted together since they share most of the work."""
 
     names: tuple[str, ...]
+    trust = 1.0
+    """Each one's weight, relative to the others, before any has a record."""
 
     @abstractmethod
     def future(self, slot: Ints, at: Position, outlook: Outlook) -> Curve:

@@ -19,7 +19,9 @@ from models.steering import Position
 MEMORY_DAYS = 42
 SHARPNESS = 10.0
 """An expert twice as rough as another gets `2 ** -SHARPNESS` of its weight."""
-FLAT_KWH2 = 1e-9
+DOUBT = 10.0
+"""Added to every record, in squares of the home's scale. Without it, a new gateway would follow whichever expert
+holds the meter still on its way to an empty battery."""
 REAL, IMAGINED = 0, 1
 LOAD_DECIMALS = 9
 """So that a finished interval's load equals the one last decided on, and the experts need not be asked again."""
@@ -48,7 +50,9 @@ class Council:
         self._reading_kwh, self._stored_kwh, self._roughness = self._imagined
         self._reading_kwh[:], self._stored_kwh[:] = np.nan, (batteries.capacity_kwh + batteries.reserve_kwh) / 2
         self._last_asked, self._imagined_future = b"", Curve(np.empty(0), np.empty(0))
-        self.weights = np.full(self._roughness.shape, 1 / len(self.names))
+        self._scale_kwh = np.empty(0)
+        self._trust = np.array([[kind.trust] for kind in experts for _ in kind.names])
+        self.weights = np.broadcast_to(self._trust / self._trust.sum(), self._roughness.shape)
 
     def futures(self, slot: Ints, load_kwh: Floats, last_grid_kwh: Floats, stored_kwh: Floats) -> Curve:
         """Each expert's curve for the real battery, as (experts, homes)."""
@@ -58,6 +62,7 @@ class Council:
         at.stored[:, REAL], at.stored[:, IMAGINED] = stored_kwh, self._stored_kwh
         at.stored[:] = clamp(at.stored - self._batteries.reserve_kwh, 0.0, at.capacity)
         outlook = self._habits.outlook(slot, load_kwh)
+        self._scale_kwh = outlook.scale_kwh
         curves = np.concatenate([kind.future(slot, position, outlook) for kind, position in self._members], axis=1)
         self._last_asked, self._imagined_future = slot.tobytes() + load_kwh.tobytes(), Curve(*curves[:, :, IMAGINED])
         return Curve(*curves[:, :, REAL])
@@ -65,8 +70,8 @@ class Council:
     def observe(self, slot: Ints, load_kwh: Floats) -> None:
         """Learn from a finished interval. NaN is a gap."""
         self._steer_imagined(slot, known_or(load_kwh, 0.0).round(LOAD_DECIMALS), known=load_kwh == load_kwh)
-        roughness = self._roughness + FLAT_KWH2
-        merit = (np.minimum.reduce(roughness) / roughness) ** SHARPNESS
+        roughness = self._roughness + DOUBT * np.square(self._scale_kwh)
+        merit = self._trust * (np.minimum.reduce(roughness) / roughness) ** SHARPNESS
         self.weights = merit / np.add.reduce(merit)
         self._habits.observe(slot, load_kwh)
         for kind, _ in self._members:

@@ -24,6 +24,8 @@ LEAST_STIFFNESS = 1e-9
 
 
 class Scenarios(Experts):
+    trust = 0.2
+
     def __init__(self, per_day: int) -> None:
         self._steps = h = np.unique(np.ceil(LOOK_AHEAD_H * per_day / 24).astype(int))
         self._span = (h + 1.0)[:, None, None, None, None]
