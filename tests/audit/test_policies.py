@@ -103,6 +103,13 @@ def test_only_a_home_that_exports_holds_its_reading_and_only_while_it_can(lowest
     assert policy.decide(situation(48, 1.0, 0.5, reach_kwh)) == answer
 
 
+def test_a_sunny_home_with_a_well_filled_battery_reads_zero():
+    policy = SunAware(homes_with([1]), Creep())
+    for slot in range(48):
+        policy.observe(interval(slot, -1 + 2.0 * (slot % 2), 0.5))
+    assert policy.decide(replace(situation(48, 1.0, 0.5), stored_kwh=np.array([10.0]))) == 0
+
+
 def test_under_solar_the_default_leaks_less_than_self_consumption():
     home = with_solar(synthetic_home(3, 21, 1800), 8, seed=0)
     rebuilt = {}
