@@ -98,7 +98,8 @@ class BigLoads:
         kept = 1 - step_s / MEAN_MEMORY_S
         self._drawn_kws = kept * self._drawn_kws + step_s * np.fmax(load_kw, 0.0)
         self._watched_s = kept * self._watched_s + step_s * (load_kw == load_kw)
-        return self._drawn_kws / (self._watched_s + 1e-9)
+        mean_kw: Floats = self._drawn_kws / (self._watched_s + 1e-9)
+        return mean_kw
 
     def _detect(self, rise_kw: Floats, starts: Bools, battery_kw: Floats, step_s: float) -> tuple[Floats, Onset]:
         """A charger draws a steady power, so only its usual level passes and the home's changes on top stay hidden."""

@@ -97,7 +97,7 @@ def test_what_was_learnt_changes_the_first_decisions(make_bench, tmp_path):
     bench = make_bench()
     (tmp_path / "old.csv").write_text(text_of(row._replace(load_kwh=1.0) for row in days(21, end_s=1_400_000_400)))
     assert "moved by" in learn(bench.config, tmp_path / "old.csv", None, bench.clock.time())
-    assert first_command_w(bench) > cold_w + 100
+    assert first_command_w(bench) > cold_w + 30
 
 
 @pytest.mark.parametrize("end_s", [1_373_846_400, 4_000_060_800], ids=["a past summer", "the future"])

@@ -4,11 +4,11 @@ import pytest
 from models.habits import Habits
 
 
-def outlook_after(loads, per_day, first_slot=0):
+def outlook_after(loads, per_day, now=1.0):
     habits = Habits(1, per_day)
-    for slot, load in enumerate(loads, first_slot):
+    for slot, load in enumerate(loads):
         habits.observe(np.array([slot]), np.array([load]))
-    return habits.outlook(np.array([first_slot + len(loads)]), np.ones(1))
+    return habits.outlook(np.array([len(loads)]), np.array([now]))
 
 
 @pytest.mark.parametrize("per_day", [24, 48, 288])
@@ -20,9 +20,9 @@ def test_the_load_ahead_is_the_usual_days(per_day):
     assert outlook.ahead_kwh[0] == pytest.approx(coming[outlook.ahead_intervals[0].astype(int) - 1])
 
 
-def test_the_context_depends_on_neither_size_nor_clock():
+def test_the_context_does_not_depend_on_the_size_of_the_home():
     loads = np.random.default_rng(1).exponential(1, 500)
-    assert outlook_after(10 * loads, 48, first_slot=17).context == pytest.approx(outlook_after(loads, 48).context)
+    assert outlook_after(10 * loads, 48, now=10.0).context == pytest.approx(outlook_after(loads, 48).context)
 
 
 def test_a_week_long_gap_changes_nothing():

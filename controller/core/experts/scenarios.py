@@ -11,9 +11,7 @@ from abc import abstractmethod
 import numpy as np
 
 from controller.core.experts.base import Curve, Experts
-from controller.core.framework.panel import Panel
 from models.arrays import Floats, Ints
-from models.forecasters import Forecasters
 from models.habits import Outlook
 from models.steering import Position
 
@@ -78,21 +76,3 @@ class PastDays(Scenarios):
         days_kwh = self._sums_kwh[:, self._homes, slot % self._per_day]
         sums_kwh: Floats = days_kwh[:-1] + self._departure_sums * (load_kwh[:, None] - days_kwh[-1])
         return sums_kwh[:, None]
-
-
-class Forecasts(Scenarios):
-    """Point forecasters, each an expert with a single future."""
-
-    def __init__(self, homes: int, per_day: int, forecasters: Forecasters) -> None:
-        super().__init__(per_day)
-        self.names = tuple(forecasters)
-        self._panels = [Panel(forecasters, per_day, int(self._steps[-1])) for _ in range(homes)]
-
-    def observe(self, slot: Ints, load_kwh: Floats) -> None:
-        for panel, *record in zip(self._panels, slot.tolist(), load_kwh.tolist(), strict=True):
-            panel.observe(*record)
-
-    def _sums_ahead(self, slot: Ints, load_kwh: Floats) -> Floats:
-        rows = zip(self._panels, slot.tolist(), load_kwh.tolist(), strict=True)
-        forecasts_kwh = np.array([panel.records(*record)[:, 1:] for panel, *record in rows])
-        return forecasts_kwh.cumsum(axis=-1).T[self._steps - 1, ..., None]

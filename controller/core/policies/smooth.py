@@ -16,7 +16,7 @@ from controller.core.arbitrage import Arbitrage
 from controller.core.experts.base import Curve, Experts
 from controller.core.experts.council import Council
 from controller.core.experts.network import Networks
-from controller.core.experts.scenarios import Forecasts, PastDays
+from controller.core.experts.scenarios import PastDays
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.simplex import minimise_each
 from models.arrays import Floats, clamp
@@ -31,8 +31,12 @@ EVENNESS = 0.2
 
 def default_experts(homes: Homes) -> list[Experts]:
     size = len(homes.batteries), homes.settings.per_day
-    own = [Forecasts(*size, homes.forecasters)] if homes.forecasters else []
-    return [Networks(shipped_networks()), PastDays(*size), *own]
+    experts = [Networks(shipped_networks()), PastDays(*size)]
+    if homes.forecasters:
+        from controller.core.experts.forecasts import Forecasts  # It brings the int8 exporter, which is large.
+
+        experts.append(Forecasts(*size, homes.forecasters))
+    return experts
 
 
 class Smooth(Policy):
