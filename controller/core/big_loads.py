@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.core.battery import Batteries
-from controller.core.settings import DAY_S, HOUR_S
 from controller.core.snapshot import Snapshot
 from models.arrays import Bools, Floats, clamp, known_or
+from models.days import DAY_S, HOUR_S
 
 DEFAULT_THRESHOLD_KW = 9.0
 DEFAULT_TIMES_MEAN = 10.0

@@ -5,8 +5,8 @@ import hashlib
 import numpy as np
 
 from controller.core.policy import Homes, Interval, Situation
-from controller.core.settings import DAY_S, HOUR_S
 from models.arrays import Floats, clamp, known_or
+from models.days import DAY_S, HOUR_S
 
 BALANCING_H = 20.0
 """The ramp aims to be full after this long, and gives up `GRACE_H` later."""

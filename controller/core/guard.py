@@ -12,9 +12,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from controller.core.battery import Batteries
-from controller.core.settings import HOUR_S, Site
+from controller.core.settings import Site
 from controller.core.snapshot import Command, Limit, Snapshot
 from models.arrays import Bools, Floats, clamp, known_or
+from models.days import HOUR_S
 
 Range = tuple[Limit, Floats | float, Floats | float]
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from controller.core.big_loads import Onset
 from controller.core.policy import Interval
-from controller.core.settings import HOUR_S
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats, Ints
+from models.days import HOUR_S
 
 LEAST_COVERAGE = 0.8
 
@@ -28,7 +28,8 @@ class Ledger:
         self._interval_s = interval_s
         self._previous: Snapshot | None = None
         self._totals = np.zeros((5, rows))
-        self.measured_h, self.load_kwh, self.battery_kwh, self._passed_kwh, self._aside_kwh = self._totals
+        """Hours measured, then the energy of the home, the battery, big loads, and the battery on their account."""
+        self.measured_h, self.load_kwh, self.battery_kwh = self._totals[:3]
 
     def advance(self, now: Snapshot, aside_kw: Floats) -> Interval | None:
         """Account for the time up to `now`. Return the interval that ended in it, if one did.

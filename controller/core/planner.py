@@ -11,9 +11,9 @@ import numpy as np
 from controller.core.care import Care
 from controller.core.ledger import Ledger
 from controller.core.policy import Homes, Interval, Policy, Situation
-from controller.core.settings import HOUR_S
 from controller.core.snapshot import Snapshot
 from models.arrays import Bools, Floats, known_or
+from models.days import HOUR_S
 
 REPLAN_S = 60.0
 LOAD_PERSISTENCE_H = 0.15

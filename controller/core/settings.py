@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from controller.core.tariff import Tariff
-
-DAY_S = 86_400
-HOUR_S = 3_600
+from models.days import DAY_S, HOUR_S
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from models.arrays import Floats, known_or
+from models.days import DAY_S
 
 PRICE_GRAIN_S = 300
 
@@ -38,7 +39,7 @@ class Tariff:
     def import_price(self, time_s: Floats, local_s: Floats) -> Floats:
         """The price at Unix time `time_s`, when the site's clock shows `local_s`."""
         starts_s, prices = np.array(self.periods, dtype=float).T
-        by_clock = prices[np.searchsorted(starts_s, local_s % 86_400, side="right") - 1]
+        by_clock = prices[np.searchsorted(starts_s, local_s % DAY_S, side="right") - 1]
         return known_or(self.series.at(time_s), by_clock)
 
     def mean_price(self, time_s: Floats, local_s: Floats, duration_s: int) -> Floats:

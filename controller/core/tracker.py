@@ -12,9 +12,10 @@ from collections import deque
 import numpy as np
 
 from controller.core.ledger import Ledger
-from controller.core.settings import HOUR_S, Settings
+from controller.core.settings import Settings
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats, clamp
+from models.days import HOUR_S
 
 SHORTEST_CATCH_UP = 0.1
 """As a share of the interval. Making up an error any faster would show as a spike before each interval's end."""

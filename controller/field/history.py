@@ -9,11 +9,12 @@ from zoneinfo import ZoneInfo
 
 from controller.service.journal import utc_offset_s
 from controller.service.store import Row
+from models.days import DAY_S
 
 COLUMNS = ("meter_id", "time", "load_kwh", "battery_kwh", "grid_kwh", "stored_kwh", "protected_share")
 METER_ID = "home"
 DECIMALS = 6
-LONGEST_SPELT_GAP_S = 366 * 86_400
+LONGEST_SPELT_GAP_S = 366 * DAY_S
 """A longer gap comes of a clock that was not set, and would take millions of empty rows."""
 
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from controller.config import Config
-from controller.core.settings import DAY_S, HOUR_S
 from controller.errors import InputError, RunError
 from controller.field.history import summed
 from controller.service.control import ownership
@@ -20,6 +19,7 @@ from controller.service.journal import RELEARNT_DAYS
 from controller.service.state_dir import StateDir
 from controller.service.store import MOST_INTERVALS, Row, Store, read_history
 from firmware_bridge.devices import PLAUSIBLE_POWER_W
+from models.days import DAY_S, HOUR_S
 
 MAX_FILE_BYTES = 50_000_000
 MOST_ROWS = 1_000_000

@@ -6,10 +6,10 @@ disk before they are made, so a crash can only cost budget.
 
 from collections import Counter
 
-from controller.core.settings import DAY_S
 from controller.service.store import Store
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import Storage
+from models.days import DAY_S
 
 DAILY_WRITES = {Storage.STORED: 48, Storage.UNKNOWN: 5_000}
 """For each register. A setpoint's keep-alives alone can take 1,440."""

@@ -7,8 +7,8 @@ rebounds when its load stops, so an end of the window, once reached, holds until
 import math
 
 from controller.config.devices import BatterySection
-from controller.core.settings import HOUR_S
 from firmware_bridge.devices import BatteryReading
+from models.days import HOUR_S
 
 ROUNDING_PERCENT = 0.5
 LONGEST_COUNT_S = 10.0

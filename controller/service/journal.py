@@ -9,11 +9,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from controller.core.policy import Interval
-from controller.core.settings import DAY_S, Settings
+from controller.core.settings import Settings
 from controller.errors import RunError
 from controller.service.state_dir import StateDir
 from controller.service.store import MOST_INTERVALS, Cost, Row, Store, read_history
 from models.arrays import Floats
+from models.days import DAY_S
 
 MOST_AT_RISK_S = 900
 RELEARNT_DAYS = 56

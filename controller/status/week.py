@@ -7,10 +7,10 @@ import time
 
 from controller.config import Config
 from controller.config.devices import BatterySection
-from controller.core.settings import DAY_S, HOUR_S
 from controller.service.state_dir import StateDir
 from controller.service.store import Row, read_history
 from controller.status.views import View
+from models.days import DAY_S, HOUR_S
 
 SHOWN_DAYS = 7
 REUSED_FOR_S = 20.0

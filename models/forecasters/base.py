@@ -9,8 +9,6 @@ import numpy as np
 from models.arrays import Bools, Floats
 
 REMEMBERED_DAYS = 84
-THURSDAY = 3
-"""The weekday of slot 0, 1970-01-01, counting from Monday."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +29,6 @@ class History:
         if len(last) < period:
             last = np.concatenate([np.full(period - len(last), last.mean()), last])
         return last[np.arange(steps) % period]
-
-
-def weekday(day: np.ndarray | int) -> np.ndarray:
-    """0 for Monday, given days since 1970."""
-    return np.asarray((day + THURSDAY) % 7)
 
 
 class Forecaster(ABC):

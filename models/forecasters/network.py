@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from models.arrays import Floats, Ints
-from models.forecasters.base import Forecaster, History, weekday
+from models.days import weekday
+from models.forecasters.base import Forecaster, History
 from models.forecasters.naive import FloatingAverage
 from models.int8 import Int8Model
 from models.quantize import ExportError, Layer, activations, export_int8

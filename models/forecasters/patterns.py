@@ -9,7 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from models.arrays import Floats, Ints
-from models.forecasters.base import Forecaster, History, weekday
+from models.days import weekday
+from models.forecasters.base import Forecaster, History
 
 CLUSTER_COUNTS = (2, 3, 4, 6)
 RUN_LENGTHS = (1, 2, 3, 5)

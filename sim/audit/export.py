@@ -6,8 +6,8 @@ grid until it has followed, so exports mark the intervals that held a big load e
 
 import numpy as np
 
-from controller.core.settings import HOUR_S
 from models.arrays import Floats, known_or
+from models.days import HOUR_S
 from sim.audit.findings import Measure, UnsupportedError
 from sim.audit.readings import RESOLUTION_KWH, Readings
 from sim.replay.trace import Rows

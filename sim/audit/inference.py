@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from controller.core.settings import DAY_S
 from models.arrays import Bools, Floats, Ints, known_or
+from models.days import DAY_S, weekday
 from sim.audit.findings import UnsupportedError
 from sim.audit.learner import fit_and_predict
 from sim.audit.readings import RESOLUTION_KWH, Readings
@@ -21,8 +21,6 @@ MOST_TRAINING_ROWS = 10_000
 NEIGHBOURS = (-3, -2, -1, 0, 1, 2)
 SPANS = (5, 13, 49)
 """In intervals."""
-THURSDAY = 3
-"""The weekday of 1970-01-01."""
 
 Score = Callable[[Floats, Floats, Floats, Floats], Floats]
 """Of the counts of hits, false alarms, misses and correct silences."""
@@ -32,7 +30,7 @@ def clock_clues(home: Readings) -> Floats:
     """What anyone knows without a meter."""
     angles = np.outer(home.hour, [1, 2, 3]) * (2 * np.pi / 24)
     day = home.local_s // DAY_S
-    return np.column_stack([home.hour, np.sin(angles), np.cos(angles), (day + THURSDAY) % 7 >= 5, day - day[0]])
+    return np.column_stack([home.hour, np.sin(angles), np.cos(angles), weekday(day) >= 5, day - day[0]])
 
 
 def meter_clues(kwh: Floats) -> Floats:

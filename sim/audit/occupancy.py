@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
-from controller.core.settings import DAY_S
 from models.arrays import Bools, Floats, known_or
+from models.days import DAY_S
 from sim.audit.findings import Measure
 from sim.audit.inference import detect
 from sim.audit.readings import RESOLUTION_KWH, Readings

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from controller.core.settings import DAY_S, HOUR_S
 from models.arrays import Bools, Floats, Ints
+from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
 from sim.replay.timeline import Timeline, utc_offsets_s
 from sim.replay.trace import Rows, Trace

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from controller.core.settings import DAY_S, HOUR_S
 from models.arrays import Bools, Floats, Ints, known_or
+from models.days import DAY_S, HOUR_S, weekday
 from sim.audit.findings import UnsupportedError
 from sim.audit.readings import Readings
 
@@ -18,8 +18,6 @@ LARGEST_POOL = 180
 """Buchmann's, so that rates compare."""
 LEAST_TRAINING_HOMES = 50
 FINEST_STEP_S = 1800
-THURSDAY = 3
-"""The weekday of 1970-01-01."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +65,7 @@ def common_days(homes: Sequence[Readings], pool: int | None) -> tuple[Days, Days
     step_s = FINEST_STEP_S if all(FINEST_STEP_S % home.interval_s == 0 for home in covering) else HOUR_S
     load_kwh = np.array([_on_grid(home, home.load_kwh, first_day, weeks, step_s) for home in covering])
     meter_kwh = np.array([_on_grid(home, home.meter_kwh, first_day, weeks, step_s) for home in covering])
-    weekday = (first_day + THURSDAY) % 7
-    return Days(load_kwh, weekday, pool), Days(meter_kwh, weekday, pool)
+    return Days(load_kwh, weekday(first_day), pool), Days(meter_kwh, weekday(first_day), pool)
 
 
 def _best_run(homes: Sequence[Readings]) -> tuple[int, int, list[Readings]]:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from controller.errors import InputError
+from models.days import DAY_S
 from sim.plant.faults import SIDES, Episode, Fault
 from sim.plant.hardware import Hardware
 from sim.plant.home import Home
@@ -14,7 +15,6 @@ from sim.plant.live import Place, listen, serve
 from sim.plant.plant import Plant
 from sim.recordings.options import add_recording_arguments, dataset_from
 
-DAY_S = 86400
 SYNTHETIC_DAYS = 7
 SYNTHETIC_STEP_S = 5
 NUMBER = r"\d+(?:\.\d+)?"

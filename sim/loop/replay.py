@@ -11,10 +11,10 @@ from pydantic import ValidationError
 
 from controller.core.battery import BatterySpec
 from controller.core.policies import POLICIES
-from controller.core.settings import DAY_S
 from controller.core.snapshot import Limit
 from controller.errors import InputError
 from controller.service.loop import Loop
+from models.days import DAY_S
 from sim.loop.bench import BATTERY, METER, Bench, Tables, open_bench
 from sim.plant import Hardware, Home
 from sim.replay.engine import WEIGHT, Outcome, Run

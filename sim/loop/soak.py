@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from controller.core.settings import DAY_S
 from controller.service.loop import TICK_S, Loop
 from controller.service.sensor import STABLE_GRID_S
 from controller.service.status import Mode, Status
+from models.days import DAY_S
 from sim.loop.bench import Bench, open_bench
 from sim.plant import Fault, Hardware, Home
 from sim.plant.faults import EITHER_DEVICE, SIDES

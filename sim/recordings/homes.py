@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from models.arrays import Floats
+from models.days import DAY_S
 from sim.recordings.dataset import duration_text, utc_text
 from sim.recordings.intervals import Grid, Intervals, intervals_of, is_regular, without_jitter
 from sim.recordings.limits import MAX_HOME_INTERVALS, MAX_POWER_KW, MAX_SILENCE_YEARS, MAX_STEP_S
@@ -16,7 +17,7 @@ from sim.recordings.recording import Recording
 from sim.recordings.samples import Samples, samples_of, spread_out
 from sim.recordings.series import Job, Kind, Role, Series, grouped, joined
 
-YEAR_S = 365.25 * 86400
+YEAR_S = 365.25 * DAY_S
 ALWAYS_ALLOWED_INTERVALS = 1_000_000
 MAX_INTERVALS_A_READING = 1000
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints
+from models.days import DAY_S
 from sim.recordings.dataset import duration_text
 from sim.recordings.intervals import USUAL_STEPS_S, Grid, Intervals
 from sim.recordings.limits import MAX_STEP_S
@@ -14,7 +15,7 @@ SLACK = 1.15
 """Samples this much further apart than a step still count as one a step."""
 POWER_HELD_S = 120
 POWER_HELD_ON_CHANGE_S = 6 * 3600
-REGISTER_STILL_S = 7 * 86400
+REGISTER_STILL_S = 7 * DAY_S
 """A tariff's register stands still over a long weekend."""
 MIN_COVER = 0.9
 """A grid row that is known for less of its length is a gap."""

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from models.arrays import Bools, Floats, Ints
+from models.days import DAY_S
 from sim.recordings.limits import FIRST_YEAR, LAST_YEAR
 from sim.recordings.numbers import parse_numbers, shown
 from sim.recordings.table import Table
 
-DAY_S = 86400
 UNIX_DAY_ZERO = date(1970, 1, 1)
 SPREADSHEET_DAY_OF_1970 = 25569
 SPREADSHEET_DAYS = (30_000, 80_000)

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from models.arrays import Ints
-from sim.recordings.stamps import DAY_S, Stamps
+from models.days import DAY_S
+from sim.recordings.stamps import Stamps
 
 SKIPPED = np.iinfo(np.int64).min
 """Stands for a time that the zone's clock never showed."""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from controller.core.settings import DAY_S
 from controller.errors import InputError
 from models.arrays import Floats, Ints
+from models.days import DAY_S
 from sim.recordings import Recording
 from sim.release.labelled import LabelledTable, labelled_table
 from sim.replay.timeline import utc_offsets_s

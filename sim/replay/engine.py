@@ -11,9 +11,9 @@ import numpy as np
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.controller import Controller
 from controller.core.policy import Homes, Policy
-from controller.core.settings import DAY_S, HOUR_S
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats
+from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
 from sim.replay.plugins import load_forecasters
 from sim.replay.policies import policy_for

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from controller.core.settings import DAY_S, HOUR_S
 from controller.core.tariff import Tariff
 from models.arrays import Bools, Floats
+from models.days import DAY_S, HOUR_S
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from controller.errors import InputError, RunError
+from models.days import DAY_S
 from sim.output import check_output, replacing
 from sim.recordings.dataset import Dataset
 from sim.recordings.options import dataset_from
@@ -94,6 +95,6 @@ def _references(setups: Sequence[Setup]) -> list[Setup]:
 
 
 def _check_warmup(dataset: Dataset, warmup_days: float) -> None:
-    longest_days = max(home.end_s - home.start_s for home in dataset.homes) / 86_400
+    longest_days = max(home.end_s - home.start_s for home in dataset.homes) / DAY_S
     if warmup_days >= longest_days:
         raise InputError(f"--warmup-days {warmup_days:g} leaves nothing to score in {longest_days:.3g} days of data")

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from controller.core.battery import BatterySpec
-from controller.core.settings import DAY_S, Settings
+from controller.core.settings import Settings
 from controller.errors import InputError
+from models.days import DAY_S
 from sim.recordings.dataset import utc_text
 from sim.recordings.recording import Recording
 

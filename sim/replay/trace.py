@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from controller.core.battery import BatterySpec
-from controller.core.settings import DAY_S, HOUR_S
 from controller.core.snapshot import Limit
 from models.arrays import Bools, Floats
+from models.days import DAY_S, HOUR_S
 from sim.replay.engine import WEIGHT, Outcome, Run
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline, utc_offsets_s

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from controller.core.settings import DAY_S, HOUR_S
 from models.arrays import Bools, Floats
+from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
 from sim.replay.trace import Trace
 from sim.report.leaks import Leak, roughness_by_cause, worst_moments

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from controller.core.settings import HOUR_S
 from controller.core.snapshot import Limit
 from models.arrays import Bools, Floats, Ints
+from models.days import HOUR_S
 from sim.recordings.recording import Recording
 from sim.replay.trace import Trace
 

@@ -14,9 +14,9 @@ from controller.core.experts.network import Networks
 from controller.core.experts.scenarios import PastDays
 from controller.core.policies.smooth import Smooth
 from controller.core.policy import Homes
-from controller.core.settings import DAY_S
 from controller.errors import InputError
 from models.arrays import Floats
+from models.days import DAY_S
 from models.originals import original_networks
 from models.steering import Network, shipped_networks
 from sim.recordings import Recording, read_recordings

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from controller.core.battery import BatterySpec
-from controller.core.settings import DAY_S, HOUR_S, Settings, Site
+from controller.core.settings import Settings, Site
 from controller.core.tariff import Tariff
 from models.arrays import Bools
+from models.days import DAY_S, HOUR_S
 from sim.recordings import Recording, read_recordings
 from sim.replay.fleet import Fleet, replay
 from sim.replay.scores import geometric_mean, ratio, roughness, score

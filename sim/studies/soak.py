@@ -8,6 +8,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING
 
 from controller.errors import InputError
+from models.days import DAY_S
 from sim.release.options import seed_number
 from sim.studies.frame import progress
 
@@ -58,7 +59,7 @@ def _trials(days: float, hours: float) -> list[Trial]:
         is_modbus = load_profile(MeterProfile, meter).protocol == "modbus"
         trials.append(Trial(meter, battery, wiring if is_modbus else "pty", hours * 3600, calm_s=400))
     for battery in ("kostal-plenticore", "victron-ess"):
-        trials.append(Trial("eastron-sdm120", battery, "memory", days * 86_400, calm_s=3600, calm_tick_s=8))
+        trials.append(Trial("eastron-sdm120", battery, "memory", days * DAY_S, calm_s=3600, calm_tick_s=8))
     return [trial for trial in trials if trial.duration_s]
 
 

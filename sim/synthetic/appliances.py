@@ -6,8 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from models.arrays import Floats
+from models.days import HOUR_S, MINUTE_S
 from sim.synthetic.life import SLOT_S, Life, drift
-from sim.synthetic.pulses import HOUR_S, MINUTE_S, Pulses
+from sim.synthetic.pulses import Pulses
 
 Appliance = Callable[[Life, Generator], Iterator[Pulses]]
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
 from sim.synthetic.clock import wall_clock_s
-from sim.synthetic.pulses import DAY_S, HOUR_S, Pulses, energy_kwh
+from sim.synthetic.pulses import Pulses, energy_kwh
 
 SHARE_OF_EVENINGS = 0.45
 MEDIAN_SESSION_KWH = 14.0

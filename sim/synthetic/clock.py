@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from models.arrays import Ints
-from sim.synthetic.pulses import HOUR_S
+from models.days import HOUR_S
 
 
 def wall_clock_s(times_s: Ints, timezone: str) -> Ints:

@@ -5,12 +5,13 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from models.days import DAY_S
 from sim.recordings.recording import Recording
 from sim.synthetic.appliances import APPLIANCES
 from sim.synthetic.clock import wall_clock_s
 from sim.synthetic.household import Household, random_household
 from sim.synthetic.life import SLOT_S, simulate_life
-from sim.synthetic.pulses import DAY_S, energy_kwh
+from sim.synthetic.pulses import energy_kwh
 
 FIRST_MONDAY = date(2024, 1, 1)
 

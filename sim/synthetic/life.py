@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints
+from models.days import DAY_S, HOUR_S, weekday
 from sim.synthetic.household import Household
-from sim.synthetic.pulses import DAY_S, HOUR_S
 
 SLOT_S = 300
-THURSDAY = 3  # The weekday of 1970-01-01.
 MIDSUMMER_DAY = 195
 YEAR_DAYS = 365.2425
 
@@ -58,15 +57,15 @@ def simulate_life(household: Household, clock_s: Ints, rng: np.random.Generator)
     """`clock_s` is the start of each slot in seconds since 1970 on the household's clock."""
     date, hour = clock_s // DAY_S, clock_s % DAY_S / HOUR_S
     day, dates = date - date[0], np.arange(date[0], date.max() + 1)
-    weekday = (dates + THURSDAY) % 7
+    weekdays = weekday(dates)
 
     def each_day(mean_h: Floats | float, spread: float = 1.0) -> Floats:
         slot_h: Floats = (mean_h + rng.normal(0, spread * household.irregularity_h, len(dates)))[day]
         return slot_h
 
-    wake_h = each_day(household.wake_hour + 1.2 * (weekday >= 5))
-    bed_h = each_day(household.wake_hour + 16 + 0.6 * np.isin(weekday, (4, 5)))
-    workday = (weekday < household.workdays_a_week) & (rng.random(len(dates)) < 0.92)
+    wake_h = each_day(household.wake_hour + 1.2 * (weekdays >= 5))
+    bed_h = each_day(household.wake_hour + 16 + 0.6 * np.isin(weekdays, (4, 5)))
+    workday = (weekdays < household.workdays_a_week) & (rng.random(len(dates)) < 0.92)
     at_work = workday[day] & (hour > wake_h + 1.4) & (hour < each_day(household.dinner_hour - 1.2))
     outing_start_h = rng.uniform(9, 20, len(dates))
     outing_h = rng.gamma(2, 1.4, len(dates)) * (rng.random(len(dates)) < 0.75 - 0.08 * household.residents)

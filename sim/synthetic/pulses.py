@@ -7,10 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from models.arrays import Floats
-
-MINUTE_S = 60
-HOUR_S = 3600
-DAY_S = 86400
+from models.days import HOUR_S
 
 
 @dataclass(frozen=True)

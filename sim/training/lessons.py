@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controller.core.settings import DAY_S, HOUR_S
 from models.arrays import Floats
+from models.days import DAY_S, HOUR_S
 from models.habits import Habits, Outlook
 from models.steering import Array
 from sim.training.variety import Variety

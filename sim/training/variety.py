@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from controller.core.settings import DAY_S, HOUR_S
 from controller.errors import InputError
 from models.arrays import Floats
+from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
 from sim.replay.timeline import utc_offsets_s
 from sim.synthetic import synthetic_home, with_solar

@@ -9,12 +9,10 @@ It has three parts, each of a size that is drawn anew every week:
 import numpy as np
 from numpy.typing import NDArray
 
-from controller.core.policies.decoy_dice import Schedule, uniforms
+from controller.core.policies.dice import Schedule, uniforms
 from controller.core.policy import Homes
 from models.arrays import Floats, Ints
-
-FIRST_MONDAY = 4
-"""In days from 1970-01-01."""
+from models.days import FIRST_MONDAY
 
 WAVES_A_WEEK = np.arange(1, 12 * 7)
 """All that an hourly meter resolves."""

@@ -12,6 +12,7 @@ from defusedxml.ElementTree import fromstring
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints
+from models.days import DAY_S
 from sim.recordings.files import Source
 from sim.recordings.formats.header import NotReadingsError
 from sim.recordings.limits import LAST_YEAR, MAX_STEP_S, MAX_XML_BYTES
@@ -21,7 +22,7 @@ WATT_HOURS = "72"
 ELECTRICITY = {"", "0", "1", "2"}
 FLOW_DIRECTIONS = {"": "delivered", "0": "delivered", "1": "delivered", "4": "net", "19": "received"}
 ZONE_BY_OFFSET_H = {-5: "America/New_York", -6: "America/Chicago", -7: "America/Denver", -8: "America/Los_Angeles"}
-LAST_TIME_S = (LAST_YEAR - 1969) * 365 * 86400
+LAST_TIME_S = (LAST_YEAR - 1969) * 365 * DAY_S
 
 
 @dataclass(frozen=True)

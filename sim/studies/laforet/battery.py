@@ -11,8 +11,9 @@ from controller.core.framework.stream import do_nothing
 from controller.core.policies.mdp import Mdp
 from controller.core.policies.paper import battery_requirements
 from controller.core.policy import Homes, Interval, Situation
-from controller.core.settings import DAY_S, Settings
+from controller.core.settings import Settings
 from models.arrays import Floats
+from models.days import DAY_S
 from sim.replay.oracle import smoothest_readings
 from sim.studies.laforet.contest import (
     MDP,

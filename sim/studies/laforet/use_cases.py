@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from controller.core.settings import DAY_S
 from controller.errors import InputError
 from models.arrays import Floats
+from models.days import DAY_S
 from sim.recordings import Recording, read_recordings
 from sim.release.columns import read_columns
 from sim.replay.setup import Setup
