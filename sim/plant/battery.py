@@ -11,6 +11,8 @@ from sim.plant.hardware import Hardware
 POWER_TOLERANCE = 1.01
 WINDOW_TOLERANCE_PERCENT = 1.0
 """Some devices report whole percents, so a controller cannot keep closer to its window than this."""
+JUMP_NEWS_S = 2.0
+"""A jump of the charge takes up to a second to reach the registers, and a command already under way cannot heed it."""
 
 
 class Order(NamedTuple):
@@ -48,6 +50,7 @@ class EmulatedBattery(ModbusDevice):
         self.now_s = 0.0
         self.expires_s = math.inf
         self.soc_percent = hardware.soc_percent
+        self.jumped_s = -math.inf
         self.ignores_writes = False
         self.writes = 0
         self.flash_writes: Counter[int] = Counter()
@@ -124,5 +127,5 @@ class EmulatedBattery(ModbusDevice):
             self.violations["over-rating"] += 1
         lowest, highest = hardware.charge_window_percent
         beyond_percent = self.soc_percent - highest if order.watts > 0 else lowest - self.soc_percent
-        if order.watts and beyond_percent > WINDOW_TOLERANCE_PERCENT:
+        if order.watts and beyond_percent > WINDOW_TOLERANCE_PERCENT and self.now_s - self.jumped_s > JUMP_NEWS_S:
             self.violations["outside-charge-window"] += 1

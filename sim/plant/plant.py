@@ -194,6 +194,7 @@ class Plant:
         for episode in self._schedule.move_to(self.now_s):
             if episode.fault == Fault.CHARGE_JUMP:
                 self._physics.jump_charge(episode.amount)
+                self.battery.jumped_s = self.now_s
             elif episode.fault in (Fault.REBOOT, Fault.DROPS_CONTROL) and "battery" in episode.sides:
                 self.battery.fall_back()
         faults = self.faults("battery")

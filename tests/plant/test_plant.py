@@ -147,6 +147,17 @@ def test_the_battery_counts_violations_and_flash_writes():
     assert plant.flash_writes == {42000: 2, 42010: 2, 42020: 1, 42021: 1}
 
 
+def test_a_command_is_not_blamed_for_a_jump_of_the_charge_until_it_could_have_been_read():
+    plant = make_plant(charge_window_percent=(40, 95))
+    plant.inject(Fault.CHARGE_JUMP, 0, amount=-30)
+    after(plant, 1)
+    force(plant, -500)
+    assert not plant.violations
+    after(plant, 2)
+    force(plant, -600)
+    assert plant.violations == {"outside-charge-window": 1}
+
+
 def test_a_victron_counts_a_negative_target_and_its_stored_one():
     plant = make_plant(battery="victron-ess")
     write(plant, 2716, 0xFFFF, 0xFF00)
