@@ -24,6 +24,7 @@ MOST_PER_SAMPLE_S = 3.0
 SETTLED_W = 100.0
 TELLING_MOVE_W = 300.0
 MIRROR_TOLERANCE = 0.3
+PROVING_MOVES = 3
 
 
 class FollowWatch:
@@ -63,44 +64,45 @@ class SignWatch:
 
     With a wrong sign the loop runs away to a rating and stays there, so no more evidence would come; but one move
     against the battery can be a load that switched at that moment. So after such a move, or on reaching a rating with
-    the sign still untested, the battery is rested, and its move back decides.
+    the sign still untested, the battery is rested, and its move back decides. A cooker's thermostat can fake both now
+    and then, so a sign that has proved right gets a third test: the move with which steering resumes.
     """
 
     def __init__(self, commanded: Recent, lag_s: float) -> None:
         self._commanded = commanded
         self._test_s = lag_s + SKEW_S + RAMP_S + 2 * SLOWEST_METER_S
         self._settled: Sample | None = None
-        self._is_tested = False
-        self._suspicion: Fault | None = None
-        self._suspected_s = 0.0
+        self._right_moves = self._strikes = 0
+        self._struck_s = -math.inf
+        self._suspicion = faults.METER_REVERSED
 
     @property
     def wants_rest(self) -> bool:
-        return self._suspicion is not None
+        return self._strikes == 1
 
     def judge(self, sample: Sample, now_s: float, *, at_rating: bool) -> Fault | None:
-        if now_s - self._suspected_s > self._test_s:
-            self._suspicion = None
+        if now_s - self._struck_s > self._test_s:
+            self._strikes = 0
         if sample.doubt_w > SETTLED_W:
             return None
         before, self._settled = self._settled or sample, sample
         battery_moved_w, grid_moved_w = sample.battery.power_w - before.battery.power_w, sample.grid_w - before.grid_w
-        if abs(battery_moved_w) >= TELLING_MOVE_W:
-            self._is_tested |= _mirrors(-grid_moved_w, battery_moved_w)
-            if not _mirrors(grid_moved_w, battery_moved_w):
-                self._suspicion = None
-            elif self._suspicion:
-                return self._suspicion
-            else:
-                self._suspect(sample, now_s)
-        elif at_rating and not self._is_tested and abs(sample.battery.power_w) >= TELLING_MOVE_W:
-            self._suspect(sample, now_s)
-        return None
+        is_untested = not self._right_moves and self._struck_s == -math.inf
+        if abs(battery_moved_w) < TELLING_MOVE_W:
+            if at_rating and is_untested and abs(sample.battery.power_w) >= TELLING_MOVE_W:
+                self._strike(sample, now_s)
+        elif _mirrors(grid_moved_w, battery_moved_w):
+            self._strike(sample, now_s)
+        else:
+            self._right_moves += _mirrors(-grid_moved_w, battery_moved_w)
+            self._strikes = 0
+        return self._suspicion if self._strikes >= (3 if self._right_moves >= PROVING_MOVES else 2) else None
 
-    def _suspect(self, sample: Sample, now_s: float) -> None:
-        is_battery = _opposes(sample, self._commanded.since(now_s))
-        self._suspicion = faults.BATTERY_REVERSED if is_battery else faults.METER_REVERSED
-        self._suspected_s, self._is_tested = now_s, True
+    def _strike(self, sample: Sample, now_s: float) -> None:
+        if not self._strikes:
+            is_battery = _opposes(sample, self._commanded.since(now_s))
+            self._suspicion = faults.BATTERY_REVERSED if is_battery else faults.METER_REVERSED
+        self._strikes, self._struck_s = self._strikes + 1, now_s
 
 
 def _follows(sample: Sample, low_w: float, high_w: float) -> bool:

@@ -4,8 +4,12 @@ import re
 
 import pytest
 
+from controller.service.alignment import Recent
 from controller.service.faults import BATTERY_REVERSED, METER_REVERSED, Cause
+from controller.service.sensor import Sample
 from controller.service.store import read_history
+from controller.service.watch import SignWatch
+from firmware_bridge.devices import BatteryReading, Control
 from firmware_bridge.errors import LinkError, NotReadyError, RefusedError
 from firmware_bridge.modbus_battery import ModbusBattery
 from sim.plant import Fault
@@ -99,6 +103,26 @@ def test_a_load_that_switches_against_the_battery_is_not_taken_for_a_wrong_sign(
         moments = bench.run(loop, 70)
     assert moments.is_steering
     assert moments[-1].plant.grid_w < 700
+
+
+@pytest.mark.parametrize(("right_moves", "wrong_moves"), [(0, 2), (3, 3)])
+def test_a_sign_that_has_proved_right_takes_one_more_move_to_condemn(right_moves, wrong_moves):
+    watch, grid_w, verdicts = SignWatch(Recent(), lag_s=3), 0.0, []
+    for move, sign in enumerate([0, *[1] * right_moves, *[-1] * wrong_moves]):
+        grid_w += sign * (1000 if move % 2 else -1000)
+        battery = BatteryReading(power_w=1000 * (move % 2), soc_percent=50, control=Control.HELD)
+        verdicts.append(watch.judge(Sample(0, grid_w, (), None, battery, 0, 0), 10 * move, at_rating=False))
+    assert verdicts == [None] * (right_moves + wrong_moves) + [METER_REVERSED]
+
+
+@pytest.mark.parametrize("fault", [Fault.REVERSED_METER, Fault.REVERSED_BATTERY])
+def test_a_sign_that_turns_after_it_has_proved_right_still_stands_down(site, fault):
+    bench = site(lambda at_s: 600 + 1000 * (at_s // 30 % 2))
+    bench.plant.inject(fault, after_s=200)
+    with bench.start() as loop:
+        moments = bench.run(loop, 270)
+    assert moments.between(5, 200).is_steering
+    assert Cause.WRONG_SIGN in moments.causes
 
 
 def test_a_grid_target_battery_behind_a_slow_meter_is_not_blamed_for_a_restless_load(site):
