@@ -25,6 +25,7 @@ SETTLED_W = 100.0
 TELLING_MOVE_W = 300.0
 MIRROR_TOLERANCE = 0.3
 PROVING_MOVES = 3
+BETWEEN_TESTS_S = 300.0
 
 
 class FollowWatch:
@@ -63,9 +64,9 @@ class SignWatch:
     """When the battery moves, the meter must move with it.
 
     With a wrong sign the loop runs away to a rating and stays there, so no more evidence would come; but one move
-    against the battery can be a load that switched at that moment. So after such a move, or on reaching a rating with
-    the sign still untested, the battery is rested, and its move back decides. A cooker's thermostat can fake both now
-    and then, so a sign that has proved right gets a third test: the move with which steering resumes.
+    against the battery can be a load that switched at that moment. So such a move, or reaching a rating by one that
+    proved nothing, is a strike: the battery is rested, and its move back is the next test. A right move clears the
+    strikes. A cooker's thermostat can fake two in a row, so a sign that has proved right is allowed a third.
     """
 
     def __init__(self, commanded: Recent, lag_s: float) -> None:
@@ -73,36 +74,38 @@ class SignWatch:
         self._test_s = lag_s + SKEW_S + RAMP_S + 2 * SLOWEST_METER_S
         self._settled: Sample | None = None
         self._right_moves = self._strikes = 0
+        self._moved_rightly = False
         self._struck_s = -math.inf
         self._suspicion = faults.METER_REVERSED
-
-    @property
-    def wants_rest(self) -> bool:
-        return self._strikes == 1
+        self.wants_rest = False
 
     def judge(self, sample: Sample, now_s: float, *, at_rating: bool) -> Fault | None:
         if now_s - self._struck_s > self._test_s:
-            self._strikes = 0
+            self._strikes, self.wants_rest = 0, False
         if sample.doubt_w > SETTLED_W:
             return None
         before, self._settled = self._settled or sample, sample
         battery_moved_w, grid_moved_w = sample.battery.power_w - before.battery.power_w, sample.grid_w - before.grid_w
-        is_untested = not self._right_moves and self._struck_s == -math.inf
-        if abs(battery_moved_w) < TELLING_MOVE_W:
-            if at_rating and is_untested and abs(sample.battery.power_w) >= TELLING_MOVE_W:
+        if abs(battery_moved_w) >= TELLING_MOVE_W:
+            self._moved_rightly = _mirrors(-grid_moved_w, battery_moved_w)
+            if _mirrors(grid_moved_w, battery_moved_w):
                 self._strike(sample, now_s)
-        elif _mirrors(grid_moved_w, battery_moved_w):
+            else:
+                self.wants_rest = False
+            if self._moved_rightly:
+                self._right_moves, self._strikes = self._right_moves + 1, 0
+        elif at_rating and abs(sample.battery.power_w) >= TELLING_MOVE_W and self._is_due_a_test(now_s):
             self._strike(sample, now_s)
-        else:
-            self._right_moves += _mirrors(-grid_moved_w, battery_moved_w)
-            self._strikes = 0
         return self._suspicion if self._strikes >= (3 if self._right_moves >= PROVING_MOVES else 2) else None
+
+    def _is_due_a_test(self, now_s: float) -> bool:
+        return not self._moved_rightly and now_s - self._struck_s > BETWEEN_TESTS_S
 
     def _strike(self, sample: Sample, now_s: float) -> None:
         if not self._strikes:
             is_battery = _opposes(sample, self._commanded.since(now_s))
             self._suspicion = faults.BATTERY_REVERSED if is_battery else faults.METER_REVERSED
-        self._strikes, self._struck_s = self._strikes + 1, now_s
+        self._strikes, self._struck_s, self.wants_rest = self._strikes + 1, now_s, not self.wants_rest
 
 
 def _follows(sample: Sample, low_w: float, high_w: float) -> bool:

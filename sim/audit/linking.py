@@ -1,6 +1,7 @@
 """The attacks that tell which of many homes a week of anonymous readings belongs to."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -71,8 +72,12 @@ def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, float]]:
     yield "linked_from_raw", "from a week without the battery", _share(link(from_raw, trials))
 
     if hourly.weeks >= 3:
-        later = link(views_of(hourly, MIDWEEK_DAYS), trials[:-1], _seams(hourly.by_week(MIDWEEK_DAYS)))
+        midweek = views_of(hourly, MIDWEEK_DAYS)
+        later = link(midweek, trials[:-1], _seams(hourly.by_week(MIDWEEK_DAYS)))
         yield "linked_midweek", f"weeks cut {MIDWEEK_DAYS} days later, and their seam", _share(later)
+    if hourly.weeks >= 4:
+        apart = [Trial(first.known, second.anonymous) for first, second in pairwise(trials[:-1])]
+        yield "linked_apart", "the same cut, a week apart", _share(link(midweek, apart))
 
     finer = [] if readings.kwh.shape == hourly.kwh.shape else views_of(readings)
     if finer:

@@ -120,7 +120,7 @@ def test_a_sign_that_turns_after_it_has_proved_right_still_stands_down(site, fau
     bench = site(lambda at_s: 600 + 1000 * (at_s // 30 % 2))
     bench.plant.inject(fault, after_s=200)
     with bench.start() as loop:
-        moments = bench.run(loop, 270)
+        moments = bench.run(loop, 290)
     assert moments.between(5, 200).is_steering
     assert Cause.WRONG_SIGN in moments.causes
 
