@@ -1,9 +1,8 @@
 """Battery health: a slow full charge now and then to balance the cells, and rest while the home stands empty."""
 
-import hashlib
-
 import numpy as np
 
+from controller.core.dice import uniforms
 from controller.core.policy import Homes, Interval, Situation
 from models.arrays import Floats, clamp, known_or
 from models.days import DAY_S, HOUR_S
@@ -61,7 +60,7 @@ class Care:
         """Each cycle has one charge, which starts at a random time in its first half."""
         cycle_s = self._settings.balance_every_days * DAY_S
         cycle, into_s = np.divmod(now.start_s, cycle_s)
-        draws = np.array([_draw(key, int(number)) for key, number in zip(self._keys, cycle, strict=True)])
+        draws = np.concatenate([uniforms(key, "balance", int(n), 1) for key, n in zip(self._keys, cycle, strict=True)])
         elapsed_h = (into_s - draws * cycle_s / 2) / HOUR_S
         self._started_s = np.fmin(self._started_s, now.start_s)
         running_h = (now.start_s - self._started_s) / HOUR_S  # a controller never joins a ramp halfway up
@@ -76,7 +75,3 @@ class Care:
         ramp_kwh = missing_kwh * self._settings.interval_h / np.maximum(BALANCING_H - elapsed_h, SHORTEST_RAMP_H)
         extra_kwh = np.maximum(level_kwh + ramp_kwh - target_kwh, 0.0) * clamp(elapsed_h / EASE_IN_H, 0.0, 1.0)
         return np.where(self.balancing, target_kwh + extra_kwh, target_kwh)
-
-
-def _draw(key: int, cycle: int) -> float:
-    return int.from_bytes(hashlib.sha256(f"balance/{key}/{cycle}".encode()).digest()[:6]) / 2**48

@@ -9,7 +9,7 @@ It has three parts, each of a size that is drawn anew every week:
 import numpy as np
 from numpy.typing import NDArray
 
-from controller.core.policies.dice import Schedule, uniforms
+from controller.core.dice import Schedule, uniforms
 from controller.core.policy import Homes
 from models.arrays import Floats, Ints
 from models.days import FIRST_MONDAY
