@@ -120,6 +120,13 @@ def test_hand_back_frees_the_battery_even_while_a_scale_factor_is_missing(make_s
     assert not site.plant.state().forced
 
 
+def test_an_owners_setting_that_cannot_be_read_is_not_guessed(make_site):
+    site = make_site(battery="fronius-gen24")
+    site.plant.battery.holding[40358] = 0xFFFF
+    with pytest.raises(ReadingError, match="revert_s"):
+        site.open_battery().owner_settings()
+
+
 def test_hand_back_goes_on_after_a_refused_write(make_site):
     site = make_site(battery="sungrow-sh")
     battery, settings = site.steered_battery(1000)
