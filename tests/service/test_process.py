@@ -1,6 +1,7 @@
 """The real process, on real sockets and the real clock. Each test waits for a condition, never for a time."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -118,6 +119,19 @@ def test_a_day_in_the_life_of_the_service(gateway, capsys):
     assert process.wait() == 0
     assert not gateway.holds_battery
     assert not (gateway.state.path / SOCKET).exists()
+
+
+def test_the_service_steers_again_after_each_kill(gateway):
+    """LOADVEIL_KILLS=200 gives the long run. A pause and its end are each a save, and a hand-back or a new record."""
+    dice = random.Random(0)
+    for _ in range(int(os.environ.get("LOADVEIL_KILLS", 2))):
+        service = gateway.start()
+        ask(gateway.state, dice.choice([Request.PAUSE, Request.STATUS]))
+        time.sleep(dice.uniform(0, 1.2))
+        service.kill()
+        assert service.wait() == -signal.SIGKILL
+        assert gateway.command("resume") == 0
+    assert not list(gateway.state.path.glob("*set-aside*"))
 
 
 def test_release_works_after_a_kill_with_a_broken_config(gateway, capsys, monkeypatch):
