@@ -120,6 +120,23 @@ def test_hand_back_frees_the_battery_even_while_a_scale_factor_is_missing(make_s
     assert not site.plant.state().forced
 
 
+def test_no_command_follows_a_hand_back(make_site):
+    battery, settings = make_site().steered_battery(1000)
+    battery.hand_back(settings)
+    with pytest.raises(NotReadyError):
+        battery.command(1000)
+
+
+def test_a_slow_battery_is_given_time_to_confirm_a_hand_back(make_site):
+    site = make_site(battery="victron-ess")
+    battery, settings = site.steered_battery(1000)
+    site.plant.inject(Fault.IGNORES_WRITES)
+    began_s = site.clock.monotonic()
+    with pytest.raises(HandBackError):
+        battery.hand_back(settings)
+    assert site.clock.monotonic() - began_s >= 2
+
+
 def test_an_owners_setting_that_cannot_be_read_is_not_guessed(make_site):
     site = make_site(battery="fronius-gen24")
     site.plant.battery.holding[40358] = 0xFFFF

@@ -34,6 +34,8 @@ def check(wanted_kw, battery=BATTERY, site=Site(), balancing=False, hold_s=3600.
         (-9, {"site": Site(inverter_kw=5), "solar_kw": 4.5}, -0.5, Limit.RATING),
         (-9, {"site": Site(inverter_kw=5), "solar_kw": 6}, 0, Limit.RATING),
         (9, {"site": Site(inverter_kw=1)}, 1, Limit.RATING),
+        (9, {"site": Site(inverter_kw=1), "solar_kw": math.nan}, 1, Limit.RATING),
+        (-9, {"discharge_limit_kw": -1}, 0, Limit.RATING),
         (9, {"stored_kwh": 4.55}, 0.5, Limit.CHARGE_WINDOW),
         (9, {"stored_kwh": 4.55, "balancing": True}, 1, Limit.CHARGE_WINDOW),
         (9, {"stored_kwh": 5.2}, 0, Limit.CHARGE_WINDOW),
@@ -63,6 +65,11 @@ def check(wanted_kw, battery=BATTERY, site=Site(), balancing=False, hold_s=3600.
 )
 def test_each_limit_holds_and_is_named(wanted_kw, conditions, power_kw, binding):
     assert check(wanted_kw, **conditions) == (pytest.approx(power_kw), binding, 0)
+
+
+def test_where_one_phase_needs_relief_and_another_exports_too_much_no_import_is_added():
+    site = Site(fuse_kw=3, battery_phases=(1 / 3,) * 3)
+    assert check(0, site=site, phase_load_kw=[3.2, -3.2, 2], load_kw=2) == (pytest.approx(-0.6), Limit.FUSE, 0)
 
 
 def test_a_later_limit_yields_to_an_earlier_one():
