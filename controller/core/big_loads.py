@@ -27,6 +27,9 @@ TAPER_SHARE = 0.7
 """A big load stays one down to this share of the threshold."""
 FULL_ROW_SHARE = 0.9
 """In rows of `CONFIRM_S` or more, it ran to the end of one that has this share of its level."""
+KNOWN_CHARGER_SHARE = 2 / 3
+"""A short session fills no such row, so once a home has shown a charger, this share of the threshold is enough.
+Any less would let its water heater through."""
 LEVELS_KEPT = 9
 
 
@@ -45,14 +48,13 @@ class BigLoads:
         rows = len(batteries)
         self._batteries, self._threshold_kw = batteries, threshold_kw or DEFAULT_THRESHOLD_KW
         self._times_mean = 0.0 if threshold_kw else DEFAULT_TIMES_MEAN
-        self._start_kw = np.full(rows, self._threshold_kw)
+        self._start_share = np.ones(rows)
         self._drawn_kws, self._watched_s = np.zeros((2, rows))
         self._time_s = np.nan
         self._usual_kw = np.full(rows, np.nan)
         self._levels_kw = np.full((rows, LEVELS_KEPT), np.nan)
-        self._high_s, self._level_kw, self._last_rise_kw, self._last_battery_kw, self._calm_battery_kw = np.zeros(
-            (5, rows)
-        )
+        self._high_s, self._level_kw = np.zeros((2, rows))
+        self._last_rise_kw, self._last_battery_kw, self._calm_battery_kw = np.zeros((3, rows))
         self._suspect = np.zeros((len(Onset._fields), rows))
         self._owed_kwh = np.zeros(rows)
         self._active = False
@@ -68,7 +70,8 @@ class BigLoads:
         rise_kw = known_or(now.load_kw - usual_kw, 0.0)
         unexplained_kw = rise_kw if metered_kw is None else np.where(np.isnan(metered_kw), rise_kw, 0.0)
 
-        starts = unexplained_kw >= np.maximum(self._start_kw, self._times_mean * self._mean_kw(now.load_kw, step_s))
+        threshold_kw = np.maximum(self._threshold_kw, self._times_mean * self._mean_kw(now.load_kw, step_s))
+        starts = unexplained_kw >= self._start_share * threshold_kw
         big_kw, onset = np.zeros(len(rise_kw)), None
         pending = self._active and (self._high_s + self._owed_kwh + self.repayment_kw).any()
         self._active = bool(pending or starts.any())
@@ -126,5 +129,5 @@ class BigLoads:
         if sampled.any():
             self._levels_kw[sampled] = np.column_stack([rise_kw[sampled], self._levels_kw[sampled, :-1]])
             self._level_kw[sampled] = np.nanmedian(self._levels_kw[sampled], axis=1)
-            if step_s >= CONFIRM_S:  # this home has a charger, and a short session may fill only half of any row
-                self._start_kw[sampled] = self._threshold_kw / 2
+            if step_s >= CONFIRM_S:
+                self._start_share[sampled] = KNOWN_CHARGER_SHARE

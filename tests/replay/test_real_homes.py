@@ -68,6 +68,15 @@ def test_an_unmetered_car_passes_through_and_a_shower_is_hidden():
     assert trace.stored_kwh.min() > 2.5
 
 
+def test_a_home_with_a_car_still_hides_its_water_heater():
+    load_kwh = np.full(6 * 48, 0.15)
+    load_kwh[40:44] += 5.5
+    load_kwh[200] += 2.5
+    trace, _ = run(Recording("a", 0, 1800, load_kwh), BatterySpec(10, 5, 5))
+    assert trace.grid_kwh[41] > 5
+    assert trace.grid_kwh[200] < 0.6
+
+
 def test_surplus_beyond_the_export_limit_goes_into_the_battery():
     home, site = with_solar(HOME, 8, seed=0), Site(export_limit_kw=2)
     smooth, usual, none = (run(home, site=site, policy=name) for name in ("smooth", "self-consumption", "none"))
