@@ -66,7 +66,8 @@ class SignWatch:
     With a wrong sign the loop runs away to a rating and stays there, so no more evidence would come; but one move
     against the battery can be a load that switched at that moment. So such a move, or reaching a rating by one that
     proved nothing, is a strike: the battery is rested, and its move back is the next test. A right move clears the
-    strikes. A cooker's thermostat can fake two in a row, so a sign that has proved right is allowed a third.
+    strikes. A cooker's thermostat can fake such moves, so a sign that has proved right is doubted only at a rating,
+    and is allowed a third strike.
     """
 
     def __init__(self, commanded: Recent, lag_s: float) -> None:
@@ -86,9 +87,10 @@ class SignWatch:
             return None
         before, self._settled = self._settled or sample, sample
         battery_moved_w, grid_moved_w = sample.battery.power_w - before.battery.power_w, sample.grid_w - before.grid_w
+        is_proved = self._right_moves >= PROVING_MOVES
         if abs(battery_moved_w) >= TELLING_MOVE_W:
             self._moved_rightly = _mirrors(-grid_moved_w, battery_moved_w)
-            if _mirrors(grid_moved_w, battery_moved_w):
+            if _mirrors(grid_moved_w, battery_moved_w) and (at_rating or self._strikes or not is_proved):
                 self._strike(sample, now_s)
             else:
                 self.wants_rest = False
@@ -96,7 +98,7 @@ class SignWatch:
                 self._right_moves, self._strikes = self._right_moves + 1, 0
         elif at_rating and abs(sample.battery.power_w) >= TELLING_MOVE_W and self._is_due_a_test(now_s):
             self._strike(sample, now_s)
-        return self._suspicion if self._strikes >= (3 if self._right_moves >= PROVING_MOVES else 2) else None
+        return self._suspicion if self._strikes >= (3 if is_proved else 2) else None
 
     def _is_due_a_test(self, now_s: float) -> bool:
         return not self._moved_rightly and now_s - self._struck_s > BETWEEN_TESTS_S

@@ -105,14 +105,17 @@ def test_a_load_that_switches_against_the_battery_is_not_taken_for_a_wrong_sign(
     assert moments[-1].plant.grid_w < 700
 
 
-@pytest.mark.parametrize(("right_moves", "wrong_moves"), [(0, 2), (3, 3)])
-def test_a_sign_that_has_proved_right_takes_one_more_move_to_condemn(right_moves, wrong_moves):
+@pytest.mark.parametrize(
+    ("right_moves", "wrong_moves", "at_rating", "verdict"),
+    [(0, 2, False, METER_REVERSED), (3, 3, True, METER_REVERSED), (3, 9, False, None)],
+)
+def test_a_sign_that_has_proved_right_is_harder_to_condemn(right_moves, wrong_moves, at_rating, verdict):
     watch, grid_w, verdicts = SignWatch(Recent(), lag_s=3), 0.0, []
     for move, sign in enumerate([0, *[1] * right_moves, *[-1] * wrong_moves]):
         grid_w += sign * (1000 if move % 2 else -1000)
         battery = BatteryReading(power_w=1000 * (move % 2), soc_percent=50, control=Control.HELD)
-        verdicts.append(watch.judge(Sample(0, grid_w, (), None, battery, 0, 0), 10 * move, at_rating=False))
-    assert verdicts == [None] * (right_moves + wrong_moves) + [METER_REVERSED]
+        verdicts.append(watch.judge(Sample(0, grid_w, (), None, battery, 0, 0), 10 * move, at_rating=at_rating))
+    assert verdicts == [None] * (right_moves + wrong_moves) + [verdict]
 
 
 @pytest.mark.parametrize("fault", [Fault.REVERSED_METER, Fault.REVERSED_BATTERY])
