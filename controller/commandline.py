@@ -5,6 +5,7 @@ A subcommand is a module with `add_arguments(parser)` and `run(args)`. Only the 
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -29,6 +30,8 @@ class PrintVersion(argparse.Action):
 
 def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
     """Run the subcommand that `argv` names and return the exit status. `commands` maps names to summaries."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal that has no "²" still gets the figures.
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog=program, description=sys.modules[package].__doc__)
     parser.add_argument("--version", action=PrintVersion, nargs=0, help="show the version and exit")

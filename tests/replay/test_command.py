@@ -1,6 +1,9 @@
 import json
+import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -155,3 +158,8 @@ def test_cers_layout_keeps_every_reading(sim, shared_data):
     homes = pl.read_csv("trace.csv").group_by("meter_id", maintain_order=True)
     assert homes.agg(pl.col("load_kwh").count())["load_kwh"].to_list() == [13_440] * 3
     assert homes.agg(pl.col("load_kwh").sum())["load_kwh"].to_list() == pytest.approx([2096.318, 7470.064, 5082.570])
+
+
+def test_an_ascii_terminal_still_gets_the_figures():
+    command = [sys.executable, "-m", "sim", "replay", "--policy", "none"]
+    assert b"Roughness, kWh?" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
