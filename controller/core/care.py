@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from controller.core.dice import uniforms
+from controller.core.dice import Schedule, uniforms
 from controller.core.policy import Homes, Interval, Situation
 from models.arrays import Floats, clamp, known_or
 from models.days import DAY_S, HOUR_S
@@ -25,7 +25,8 @@ class Care:
     """Adjusts the planner's target. The time of a full charge follows from the home's key, so no restart moves it."""
 
     def __init__(self, homes: Homes) -> None:
-        self._batteries, self._keys, self._settings = homes.batteries, homes.keys, homes.settings
+        self._batteries, self._settings = homes.batteries, homes.settings
+        self._draws = Schedule(homes, 1, lambda key, cycle: uniforms(key, "balance", cycle, 1))
         self._mean_kwh, self._quiet_low_kwh, self._quiet_high_kwh = np.full((3, len(homes.keys)), np.nan)
         self._started_s = np.full(len(homes.keys), np.nan)
         self._quiet_h = np.zeros(len(homes.keys))
@@ -60,8 +61,7 @@ class Care:
         """Each cycle has one charge, which starts at a random time in its first half."""
         cycle_s = self._settings.balance_every_days * DAY_S
         cycle, into_s = np.divmod(now.start_s, cycle_s)
-        draws = np.concatenate([uniforms(key, "balance", int(n), 1) for key, n in zip(self._keys, cycle, strict=True)])
-        elapsed_h = (into_s - draws * cycle_s / 2) / HOUR_S
+        elapsed_h = (into_s - self._draws.at(cycle.astype(np.int64)) * cycle_s / 2) / HOUR_S
         self._started_s = np.fmin(self._started_s, now.start_s)
         running_h = (now.start_s - self._started_s) / HOUR_S  # a controller never joins a ramp halfway up
         due = (elapsed_h >= 0) & (elapsed_h < np.minimum(BALANCING_H + GRACE_H, running_h))
