@@ -39,8 +39,6 @@ def parse_number_columns(table: Table, columns: Sequence[str], decimal: str | No
 def is_numeric(column: pl.Series) -> bool:
     """Whether most of the first values are numbers. A column without values counts as numeric."""
     sample = column.drop_nulls().head(200)
-    if not sample.cast(pl.Float64, strict=False).has_nulls():
-        return True
     sample = sample.filter(~sample.str.contains(MISSING))
     return bool(2 * sample.str.contains(NUMBER).sum() >= len(sample))
 

@@ -30,7 +30,7 @@ def general_layout(table: Table) -> Layout:
     meter, label = column(table, METER), column(table, LABEL)
     if label and not any(has(each, f"{EXPORT}|gas") for each in table.cells[label].unique().head(50)):
         label = None
-    quantities = [name for name in reading_columns(table, [*time, meter]) if names_a_quantity(name)]
+    quantities = [name for name in _candidates(table, [*time, meter]) if names_a_quantity(name)]
     if meter and not _names_meters(table.cells[meter], has_quantity=bool(quantities)):
         meter = None
     return Layout(
@@ -50,10 +50,8 @@ def reading_columns(table: Table, taken: Sequence[str | None]) -> list[str]:
     """The columns that may hold electricity readings."""
     return [
         name
-        for name in table.cells.columns
-        if name not in taken
-        and not has(name, NOT_ELECTRICITY)
-        and (names_a_quantity(name) or (not has(name, TIME) and is_numeric(table.cells[name])))
+        for name in _candidates(table, taken)
+        if names_a_quantity(name) or (not has(name, TIME) and is_numeric(table.cells[name]))
     ]
 
 
@@ -69,6 +67,10 @@ def time_columns(table: Table) -> list[str]:
     if with_time_of_day and not (clocks and has(with_time_of_day[0], END)):
         return with_time_of_day[:1]
     return [dates[0], *clocks[:1]]
+
+
+def _candidates(table: Table, taken: Sequence[str | None]) -> list[str]:
+    return [name for name in table.cells.columns if name not in taken and not has(name, NOT_ELECTRICITY)]
 
 
 def _names_meters(cells: pl.Series, has_quantity: bool) -> bool:
