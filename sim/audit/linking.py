@@ -75,9 +75,8 @@ def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, float]]:
         midweek = views_of(hourly, MIDWEEK_DAYS)
         later = link(midweek, trials[:-1], _seams(hourly.by_week(MIDWEEK_DAYS)))
         yield "linked_midweek", f"weeks cut {MIDWEEK_DAYS} days later, and their seam", _share(later)
-    if hourly.weeks >= 4:
-        apart = [Trial(first.known, second.anonymous) for first, second in pairwise(trials[:-1])]
-        yield "linked_apart", "the same cut, a week apart", _share(link(midweek, apart))
+        if apart := [Trial(first.known, second.anonymous) for first, second in pairwise(trials[:-1])]:
+            yield "linked_apart", "the same cut, a week apart", _share(link(midweek, apart))
 
     finer = [] if readings.kwh.shape == hourly.kwh.shape else views_of(readings)
     if finer:
