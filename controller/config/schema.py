@@ -32,6 +32,7 @@ from controller.config.values import (
 )
 from controller.core.policies import POLICIES
 from firmware_bridge.address import BrokerAddress, check_sharing
+from models.days import HOUR_S
 
 if TYPE_CHECKING:
     from controller.core.battery import BatterySpec
@@ -170,7 +171,7 @@ class TariffSection(Section):
         from controller.core.tariff import Tariff
 
         periods = self.periods or {"00:00": self.price or 0.0}
-        by_start_s = sorted((int(start[:2]) * 3600 + int(start[3:]) * 60, price) for start, price in periods.items())
+        by_start_s = sorted((int(start[:2]) * HOUR_S + int(start[3:]) * 60, price) for start, price in periods.items())
         return Tariff(tuple(by_start_s), self.feed_in_price)
 
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from controller.service.loop import TICK_S, Loop
 from controller.service.sensor import STABLE_GRID_S
 from controller.service.status import Mode, Status
-from models.days import DAY_S
+from models.days import DAY_S, HOUR_S
 from sim.loop.bench import Bench, open_bench
 from sim.plant import Fault, Hardware, Home
 from sim.plant.faults import EITHER_DEVICE, SIDES
@@ -71,7 +71,7 @@ class Tally:
 
 def soak(trial: Trial, seed: int, on_seconds: Callable[[float], object] = lambda _: None) -> Tally:
     recording = demo_home(seed, int(trial.duration_s // DAY_S) + 2, step_s=10)
-    skip_s = 15 * 3600  # Even a short trial gets an evening.
+    skip_s = 15 * HOUR_S  # Even a short trial gets an evening.
     home = Home.from_recording(recording, skip_s)
     with (
         TemporaryDirectory() as folder,

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from models.arrays import Floats
-from models.days import DAY_S
+from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import duration_text, utc_text
 from sim.recordings.intervals import Grid, Intervals, intervals_of, is_regular, without_jitter
 from sim.recordings.limits import MAX_HOME_INTERVALS, MAX_POWER_KW, MAX_SILENCE_YEARS, MAX_STEP_S
@@ -143,7 +143,7 @@ def _zero_outside(energy_kwh: Floats, name: str, span_s: tuple[int, int], grid: 
 
 
 def _check_size(series: Series, energy_kwh: Floats, grid: Grid) -> None:
-    too_large = np.abs(energy_kwh) > MAX_POWER_KW * grid.step_s / 3600
+    too_large = np.abs(energy_kwh) > MAX_POWER_KW * grid.step_s / HOUR_S
     if too_large.any():
         time_s = grid.start_s + int(too_large.argmax()) * grid.step_s
         after_s = time_s + (series.stamps_at_end or series.kind is Kind.REGISTER)

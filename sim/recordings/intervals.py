@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from models.arrays import Floats, Ints
+from models.days import HOUR_S
 from sim.recordings.dataset import duration_text, utc_text
 from sim.recordings.limits import MAX_STEP_S
 from sim.recordings.series import Kind, Series
@@ -70,7 +71,7 @@ def intervals_of(series: Series) -> Intervals:
             longest,
             f"readings are {duration_text(step_s)} apart. Hourly or finer ones are needed to show a home's day.",
         )
-    energy_kwh = series.values * (durations_s / 3600) if series.kind is Kind.POWER else series.values
+    energy_kwh = series.values * (durations_s / HOUR_S) if series.kind is Kind.POWER else series.values
     if _is_unbroken(starts_s, durations_s, step_s):
         return Intervals(starts_s, durations_s, energy_kwh, step_s, int(starts_s[0]) % step_s)
     phase_s = _commonest(starts_s[durations_s == step_s] % step_s)

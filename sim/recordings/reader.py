@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from controller.errors import InputError
+from models.days import HOUR_S
 from sim.recordings.dataset import Dataset
 from sim.recordings.files import Source, sources_in
 from sim.recordings.formats.cer import is_cer, read_cer
@@ -48,7 +49,7 @@ def read_dataset(paths: Sequence[Path], options: ReadOptions) -> Dataset:
     if not homes:
         of_listed = f" of the meters in {options.meters_from}" if options.meters_from else ""
         raise InputError(f"{_listed(paths)}: no readings{of_listed}{_on_chosen_days(options)}.")
-    if any(np.nanmean(home.load_kwh) * 3600 / home.step_s > IMPLAUSIBLE_KW for home in homes):
+    if any(np.nanmean(home.load_kwh) * HOUR_S / home.step_s > IMPLAUSIBLE_KW for home in homes):
         job.notes.append(f"A load averages over {IMPLAUSIBLE_KW:.0f} kW, which no home does. Check the unit (--unit).")
     formats, units, notes = (tuple(dict.fromkeys(each)) for each in (job.formats, job.units, job.notes))
     return Dataset(homes, " and ".join(formats), " and ".join(units), notes)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints
-from models.days import DAY_S
+from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import duration_text
 from sim.recordings.intervals import USUAL_STEPS_S, Grid, Intervals
 from sim.recordings.limits import MAX_STEP_S
@@ -14,7 +14,7 @@ from sim.recordings.series import Job, Kind, Series
 SLACK = 1.15
 """Samples this much further apart than a step still count as one a step."""
 POWER_HELD_S = 120
-POWER_HELD_ON_CHANGE_S = 6 * 3600
+POWER_HELD_ON_CHANGE_S = 6 * HOUR_S
 REGISTER_STILL_S = 7 * DAY_S
 """A tariff's register stands still over a long weekend."""
 MIN_COVER = 0.9
@@ -77,7 +77,7 @@ def _held_power(series: Series, step_s: int) -> Samples:
     times_s = np.append(series.times_s, series.times_s[-1] + step_s)
     spacings_s = np.diff(times_s)
     longest_s = POWER_HELD_ON_CHANGE_S if series.logged_on_change else max(POWER_HELD_S, 2 * step_s)
-    return Samples(times_s, np.where(spacings_s <= longest_s, series.values * spacings_s / 3600, np.nan), step_s)
+    return Samples(times_s, np.where(spacings_s <= longest_s, series.values * spacings_s / HOUR_S, np.nan), step_s)
 
 
 def _register(series: Series, step_s: int, job: Job) -> Samples:

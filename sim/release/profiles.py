@@ -7,7 +7,7 @@ import polars as pl
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints
-from models.days import DAY_S
+from models.days import DAY_S, HOUR_S
 from sim.recordings import Recording
 from sim.release.labelled import LabelledTable, labelled_table
 from sim.replay.timeline import utc_offsets_s
@@ -26,7 +26,7 @@ def daily_profiles(homes: Sequence[Recording]) -> LabelledTable:
     days, profiles = map(np.concatenate, zip(*(_complete_days(home, step_s) for home in homes), strict=True))
     is_weekend = (days + UNIX_DAY_ZERO_WEEKDAY) % 7 >= 5
     label = pl.Series(LABEL, np.where(is_weekend, "weekend", "weekday"))
-    times = [f"{second // 3600:02}:{second // 60 % 60:02}" for second in range(0, DAY_S, step_s)]
+    times = [f"{second // HOUR_S:02}:{second // 60 % 60:02}" for second in range(0, DAY_S, step_s)]
     return labelled_table([LABEL, *times], label, dict(zip(times, profiles.round(KWH_DECIMALS).T, strict=True)))
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from controller.core.policies import POLICIES
 from controller.errors import InputError
+from models.days import HOUR_S
 
 if TYPE_CHECKING:
     from controller.core.tariff import PriceSeries, Tariff
@@ -157,7 +158,7 @@ def _periods(text: str) -> tuple[tuple[int, float], ...]:
         for part in text.split(","):
             clock, _, price = part.strip().rpartition("=")
             start = time.fromisoformat(clock or "00:00")
-            periods[start.hour * 3600 + start.minute * 60] = number_within(-1e6, 1e6, "a price")(price)
+            periods[start.hour * HOUR_S + start.minute * 60] = number_within(-1e6, 1e6, "a price")(price)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not like 0.30 or 00:00=0.12,07:00=0.32") from None
     return tuple(sorted(periods.items()))

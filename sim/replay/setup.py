@@ -8,7 +8,7 @@ import numpy as np
 from controller.core.battery import BatterySpec
 from controller.core.settings import Settings
 from controller.errors import InputError
-from models.days import DAY_S
+from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import utc_text
 from sim.recordings.recording import Recording
 
@@ -59,7 +59,7 @@ class Setup:
                 f"home {home.meter_id} has a reading every {home.step_s / 60:g} minutes, which cannot make up meter "
                 f"intervals of {interval_s / 60:g}; give --interval-minutes a multiple of {home.step_s / 60:g}"
             )
-        if interval_s > 3600 or DAY_S % interval_s:
+        if interval_s > HOUR_S or DAY_S % interval_s:
             raise InputError(
                 f"home {home.meter_id} would have meter intervals of {interval_s / 60:g} minutes; "
                 "they must be an hour or less and divide the day"

@@ -8,7 +8,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING
 
 from controller.errors import InputError
-from models.days import DAY_S
+from models.days import DAY_S, HOUR_S
 from sim.release.options import seed_number
 from sim.studies.frame import progress
 
@@ -57,7 +57,7 @@ def _trials(days: float, hours: float) -> list[Trial]:
     trials = []
     for meter, battery, wiring in zip(METERS, cycle(BATTERIES), cycle(wirings)):
         is_modbus = load_profile(MeterProfile, meter).protocol == "modbus"
-        trials.append(Trial(meter, battery, wiring if is_modbus else "pty", hours * 3600, calm_s=400))
+        trials.append(Trial(meter, battery, wiring if is_modbus else "pty", hours * HOUR_S, calm_s=400))
     for battery in ("kostal-plenticore", "victron-ess"):
         trials.append(Trial("eastron-sdm120", battery, "memory", days * DAY_S, calm_s=3600, calm_tick_s=8))
     return [trial for trial in trials if trial.duration_s]
@@ -81,7 +81,7 @@ def _row(trial: Trial, tally: Tally, verdict: str) -> str:
         trial.meter,
         trial.battery,
         trial.wiring,
-        f"{trial.duration_s / 3600:g}",
+        f"{trial.duration_s / HOUR_S:g}",
         tally.faults,
         tally.violations.total(),
         f"{tally.left_forced_s:.0f} s",

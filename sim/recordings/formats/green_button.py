@@ -12,7 +12,7 @@ from defusedxml.ElementTree import fromstring
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints
-from models.days import DAY_S
+from models.days import DAY_S, HOUR_S
 from sim.recordings.files import Source
 from sim.recordings.formats.header import NotReadingsError
 from sim.recordings.limits import LAST_YEAR, MAX_STEP_S, MAX_XML_BYTES
@@ -143,7 +143,7 @@ def _usage_point(block: Entry) -> str:
 
 
 def _timezone(feed: Element) -> str:
-    zones = {str(hours * 3600): zone for hours, zone in ZONE_BY_OFFSET_H.items()}
+    zones = {str(hours * HOUR_S): zone for hours, zone in ZONE_BY_OFFSET_H.items()}
     return zones.get(_text(feed, "tzOffset"), "UTC")
 
 

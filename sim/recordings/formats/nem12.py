@@ -8,12 +8,13 @@ import polars as pl
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints
+from models.days import HOUR_S
 from sim.recordings.numbers import parse_number_columns, shown
 from sim.recordings.series import Job, Kind, Role, Series
 from sim.recordings.stamps import parse_stamps
 from sim.recordings.table import Table
 
-MARKET_ZONE, MARKET_OFFSET_S = "Etc/GMT-10", 10 * 3600
+MARKET_ZONE, MARKET_OFFSET_S = "Etc/GMT-10", 10 * HOUR_S
 ROLES = {"E": Role.IMPORT, "B": Role.EXPORT}
 UNITS = {"wh": ("Wh", 1e-3), "kwh": ("kWh", 1.0), "mwh": ("MWh", 1e3)}
 RECORDS = ("100", "200", "300", "400", "500", "900")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from models.arrays import Floats
+from models.days import HOUR_S
 from sim.recordings.formats.layout import Layout
 from sim.recordings.formats.vocabulary import TARIFF, has, is_exactly, unit_in
 from sim.recordings.numbers import shown
@@ -30,7 +31,7 @@ class Unscaled:
         """The changes from one reading to the next, and the hours between them."""
         order = np.argsort(self.series.times_s, kind="stable")
         order = order[~np.isnan(self.series.values[order])]
-        return np.diff(self.series.values[order]), np.diff(self.series.times_s[order]) / 3600
+        return np.diff(self.series.values[order]), np.diff(self.series.times_s[order]) / HOUR_S
 
 
 def in_kwh_or_kw(every: Sequence[Unscaled], layout: Layout, job: Job) -> list[Series]:
