@@ -49,6 +49,8 @@ class PrivacySection(Section):
     """How the meter's readings are shaped: `smooth` flattens them, and `mask` also makes weeks hard to link."""
     interval_minutes: Whole = 30
     """The utility meter's interval. It divides the hour."""
+    veil_strength: Annotated[Number, between(0, 10)] = 1
+    """How much smoothness `smooth` gives up so that the load cannot be read from its small steps."""
     decoy_strength: Annotated[Number, between(0, 10)] = 1
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: Kilowatts | None = None
@@ -246,6 +248,7 @@ class Config(Section):
             site=self._site(),
             tariff=self.tariff.tariff() if self.tariff else None,
             cost_weight=self.tariff.cost_weight if self.tariff else 0.0,
+            veil_strength=self.privacy.veil_strength,
             decoy_strength=self.privacy.decoy_strength,
             pass_through_kw=self.privacy.pass_through_kw,
             balance_every_days=self.battery.balance_every_days,

@@ -33,6 +33,8 @@ class Settings:
     tariff: Tariff | None = None
     cost_weight: float = 0.0
     """From 0, privacy only, to 1, cost only."""
+    veil_strength: float = 1.0
+    """How much smoothness `smooth` gives up to keep a faint copy of the load out of the readings."""
     decoy_strength: float = 1.0
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: float | None = None

@@ -55,6 +55,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
         help="the utility meter's interval (the recording's own, or 30 if that is under 5)",
     )
     add("--warmup-days", type=number_within(0, 36_500, "a number of days"), default=0.0, metavar="N", help="not scored")
+    add("--veil-strength", type=number_within(0, 10, "a strength"), metavar="X", help="for smooth (1)")
     add("--decoy-strength", type=number_within(0, 10, "a strength"), metavar="X", help="for mask (1)")
     add("--config", type=Path, metavar="FILE", help="a gateway's config")
     add("--seed", type=number_within(0, 2**63, "a whole number", int), default=0, metavar="N", help="(0)")
@@ -90,6 +91,7 @@ def setups_from(args: argparse.Namespace) -> list[Setup]:
         base.settings,
         tariff=_tariff(args, base.settings.tariff),
         cost_weight=args.cost_weight,
+        veil_strength=args.veil_strength,
         decoy_strength=args.decoy_strength,
     )
     setup = _overridden(

@@ -77,8 +77,10 @@ def test_the_networks_learn_on_the_battery_that_the_controller_has():
     assert nearest_reading(wanted_kwh, at) == pytest.approx(np.clip(wanted_kwh, lowest_kwh, highest_kwh))
 
 
-def test_the_benchmark_homes_are_far_smoother_than_under_the_papers_method(shared_data):
-    homes, setup = read_recordings([shared_data / "homes/benchmark.csv.gz"]).homes, Setup(warmup_days=98)
+@pytest.mark.parametrize(("veil_strength", "most"), [(0, (0.58, 0.49)), (1, (0.61, 0.52))])
+def test_the_benchmark_homes_are_far_smoother_than_under_the_papers_method(shared_data, veil_strength, most):
+    homes = read_recordings([shared_data / "homes/benchmark.csv.gz"]).homes
+    setup = Setup(Settings(veil_strength=veil_strength), warmup_days=98)
     with (shared_data / "homes/reference.csv").open() as file:
         paper = {(row["meter_id"], float(row["capacity_kwh"])): float(row["paper"]) for row in csv.DictReader(file)}
     batteries = [BatterySpec(2, 2, 2, 1)] * len(homes) + [BatterySpec(5, 2.5, 2.5, 1)] * len(homes)
@@ -89,6 +91,6 @@ def test_the_benchmark_homes_are_far_smoother_than_under_the_papers_method(share
         ],
         (2, -1),
     )
-    assert geometric_mean(small) <= 0.58
-    assert geometric_mean(large) <= 0.49
+    assert geometric_mean(small) <= most[0]
+    assert geometric_mean(large) <= most[1]
     assert max(*small, *large) <= 1.05

@@ -67,15 +67,18 @@ class Council:
         self._last_asked, self._imagined_future = slot.tobytes() + load_kwh.tobytes(), Curve(*curves[:, :, IMAGINED])
         return Curve(*curves[:, :, REAL])
 
-    def observe(self, slot: Ints, load_kwh: Floats) -> None:
-        """Learn from a finished interval. NaN is a gap."""
-        self._steer_imagined(slot, known_or(load_kwh, 0.0).round(LOAD_DECIMALS), known=load_kwh == load_kwh)
+    def observe(self, slot: Ints, load_kwh: Floats) -> Floats:
+        """Learn from a finished interval, and return the weighted step of the imaginary meters. NaN is a gap."""
+        last_kwh, known = known_or(self._reading_kwh, load_kwh), load_kwh == load_kwh
+        self._steer_imagined(slot, known_or(load_kwh, 0.0).round(LOAD_DECIMALS), known)
+        step_kwh = np.where(known, np.add.reduce(self.weights * (self._reading_kwh - last_kwh)), np.nan)
         roughness = self._roughness + DOUBT * np.square(self._scale_kwh)
         merit = self._trust * (np.minimum.reduce(roughness) / roughness) ** SHARPNESS
         self.weights = merit / np.add.reduce(merit)
         self._habits.observe(slot, load_kwh)
         for kind, _ in self._members:
             kind.observe(slot, load_kwh)
+        return step_kwh
 
     def _steer_imagined(self, slot: Ints, load_kwh: Floats, known: Bools) -> None:
         if self._last_asked != slot.tobytes() + load_kwh.tobytes():

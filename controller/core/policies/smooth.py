@@ -19,6 +19,7 @@ from controller.core.experts.network import Networks
 from controller.core.experts.scenarios import PastDays
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.simplex import minimise_each
+from controller.core.veil import Veil
 from models.arrays import Floats, clamp
 from models.steering import shipped_networks
 
@@ -45,6 +46,7 @@ class Smooth(Policy):
         cost_weight = homes.settings.cost_weight if homes.settings.tariff else 0.0
         privacy_weight = max(1 - cost_weight, 0.01)
         self._thrift = np.full(len(homes.batteries), THRIFT * (cost_weight / privacy_weight) ** 2)
+        self._veil = Veil(homes, homes.settings.veil_strength * (1 - cost_weight))
         self._arbitrage = Arbitrage(homes, EVENNESS * privacy_weight) if cost_weight else None
 
     def decide(self, now: Situation) -> Floats:
@@ -59,10 +61,10 @@ class Smooth(Policy):
 
         alone_kwh = Curve(future.stiffness / stage.stiffness, future.centre_kwh).best_kwh(stage.centre_kwh)
         best_kwh = minimise_each(cost, np.add.reduce(self._council.weights * alone_kwh), alone_kwh[0], ITERATIONS)
-        return clamp(best_kwh, now.lowest_kwh, now.highest_kwh)
+        return self._veil.over(clamp(best_kwh, now.lowest_kwh, now.highest_kwh), now)
 
     def observe(self, past: Interval) -> None:
-        self._council.observe(past.slot, past.load_kwh)
+        self._veil.observe(past, self._council.observe(past.slot, past.load_kwh))
         if self._arbitrage:
             self._arbitrage.observe(past)
 
