@@ -19,7 +19,7 @@ SUNNY_SHARE = 0.08
 HOLD_WITHIN = 1.0
 """In typical changes of the net load."""
 SELF_SUPPLYING_SHARE = 0.2
-WELL_FILLED = 0.45
+WELL_FILLED = 0.6
 """A home with that share of negative load aims at zero while its battery is fuller than this."""
 
 
