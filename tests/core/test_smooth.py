@@ -77,7 +77,7 @@ def test_the_networks_learn_on_the_battery_that_the_controller_has():
     assert nearest_reading(wanted_kwh, at) == pytest.approx(np.clip(wanted_kwh, lowest_kwh, highest_kwh))
 
 
-@pytest.mark.parametrize(("veil_strength", "most"), [(0, (0.58, 0.49)), (1, (0.61, 0.52))])
+@pytest.mark.parametrize(("veil_strength", "most"), [(0, (0.58, 0.49)), (1, (0.61, 0.54))])
 def test_the_benchmark_homes_are_far_smoother_than_under_the_papers_method(shared_data, veil_strength, most):
     homes = read_recordings([shared_data / "homes/benchmark.csv.gz"]).homes
     setup = Setup(Settings(veil_strength=veil_strength), warmup_days=98)

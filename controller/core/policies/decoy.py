@@ -18,16 +18,17 @@ WAVES_A_WEEK = np.arange(1, 12 * 7)
 """All that an hourly meter resolves."""
 WAVES_A_DAY = WAVES_A_WEEK / 7
 IS_DAILY = WAVES_A_WEEK % 7 == 0
-SHAPE_SPECTRUM = IS_DAILY / WAVES_A_DAY
+SHAPE_SPECTRUM = IS_DAILY / WAVES_A_DAY**2
+"""Slow waves, since those are what the smoother leaves of a real routine."""
 DRIFT_SPECTRUM = ~IS_DAILY * np.minimum(WAVES_A_DAY, WAVES_A_DAY**-1.5)
-BALANCE_A_DAY = 2.0
+BALANCE_A_DAY = 1.4
 """Slower waves cost mostly stored energy, and faster ones mostly roughness."""
 WAVE_COSTS = (WAVES_A_DAY / BALANCE_A_DAY) ** 2 + (BALANCE_A_DAY / WAVES_A_DAY) ** 2
 
-DRIFT_SHARE = 0.5
-HISS_SHARE = 0.05
+DRIFT_SHARE = 0.25
+HISS_SHARE = 0.03
 # Deviations of logarithms: of each week's sizes, and of its spectra at the knots.
-OVERALL_SPREAD, DRIFT_SPREAD, HISS_SPREAD, COLOUR_SPREAD = 0.4, 1.0, 0.6, 1.3
+OVERALL_SPREAD, DRIFT_SPREAD, HISS_SPREAD, COLOUR_SPREAD = 0.4, 0.55, 0.6, 1.6
 KNOTS_A_DAY = np.array([0.3, 1, 2, 4, 8, 16])
 
 Complexes = NDArray[np.complex128]
