@@ -69,9 +69,9 @@ class Council:
 
     def observe(self, slot: Ints, load_kwh: Floats) -> Floats:
         """Learn from a finished interval, and return the weighted step of the imaginary meters. NaN is a gap."""
-        last_kwh, known = known_or(self._reading_kwh, load_kwh), load_kwh == load_kwh
-        self._steer_imagined(slot, known_or(load_kwh, 0.0).round(LOAD_DECIMALS), known)
-        step_kwh = np.where(known, np.add.reduce(self.weights * (self._reading_kwh - last_kwh)), np.nan)
+        known = load_kwh == load_kwh
+        steps_kwh = self._steer_imagined(slot, np.where(known, load_kwh, 0.0).round(LOAD_DECIMALS), known)
+        step_kwh = np.where(known, np.add.reduce(self.weights * steps_kwh), np.nan)
         roughness = self._roughness + DOUBT * np.square(self._scale_kwh)
         merit = self._trust * (np.minimum.reduce(roughness) / roughness) ** SHARPNESS
         self.weights = merit / np.add.reduce(merit)
@@ -80,12 +80,15 @@ class Council:
             kind.observe(slot, load_kwh)
         return step_kwh
 
-    def _steer_imagined(self, slot: Ints, load_kwh: Floats, known: Bools) -> None:
+    def _steer_imagined(self, slot: Ints, load_kwh: Floats, known: Bools) -> Floats:
+        """Return the step that each expert's meter takes."""
         if self._last_asked != slot.tobytes() + load_kwh.tobytes():
             self.futures(slot, load_kwh, load_kwh, self._batteries.reserve_kwh)
         self._last_asked, last_kwh = b"", self._at.last_reading[:, IMAGINED]
         reach_kwh = self._batteries.reach_kwh(self._stored_kwh, load_kwh, self._interval_h)
         reading_kwh = clamp(self._imagined_future.best_kwh(last_kwh), *reach_kwh)
         stored_kwh = self._stored_kwh + self._batteries.stored_change_kwh(reading_kwh - load_kwh)
-        roughness = self._forgetting * self._roughness + np.square(reading_kwh - last_kwh)
+        steps_kwh = reading_kwh - last_kwh
+        roughness = self._forgetting * self._roughness + np.square(steps_kwh)
         np.copyto(self._imagined, (reading_kwh, stored_kwh, roughness), where=known)
+        return steps_kwh

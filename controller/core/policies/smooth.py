@@ -5,7 +5,7 @@ Laforet's joint problem shares only the present action between its forecasts, so
     minimise over y:   stage(y) + sum over experts m of  w[m] * future[m](y)
 
 The stage is this interval's own cost: the squared step from the last reading and, with a tariff, a pull towards the
-cheapest reading.
+cheapest reading. The meter shows that minimum only where the veil lets it.
 """
 
 from collections.abc import Sequence
@@ -23,8 +23,9 @@ from controller.core.veil import Veil
 from models.arrays import Floats, clamp
 from models.steering import shipped_networks
 
-ITERATIONS = 3
-"""The simplex starts on the weighted mean of the experts' own choices and on the first one's, so it starts close."""
+ITERATIONS = 2
+"""The simplex starts on the weighted mean of the experts' own choices and on the first one's, so it starts close.
+More iterations make the readings no smoother."""
 THRIFT = 4.0
 """The pull towards the cheapest reading at a cost weight of 0.5. It grows as the square of the weight's odds."""
 EVENNESS = 0.2

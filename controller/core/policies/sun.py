@@ -35,6 +35,8 @@ class SunAware(Policy):
 
     def decide(self, now: Situation) -> Floats:
         wanted_kwh, held_kwh = self._inner.decide(now), now.last_grid_kwh
+        if not np.count_nonzero(self._exporting_share):
+            return wanted_kwh
         can_hold = (now.lowest_kwh <= held_kwh) & (held_kwh <= now.highest_kwh)
         holds = can_hold & (np.abs(wanted_kwh - held_kwh) < self._band_kwh)
         self_supplying = (self._exporting_share > SELF_SUPPLYING_SHARE) & (now.stored_kwh > self._well_filled_kwh)
