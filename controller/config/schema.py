@@ -50,7 +50,8 @@ class PrivacySection(Section):
     interval_minutes: Whole = 30
     """The utility meter's interval. It divides the hour."""
     veil_strength: Annotated[Number, between(0, 10)] = 1
-    """How much smoothness `smooth` gives up so that the load cannot be read from its small steps."""
+    """How much smoothness is given up so that the load cannot be read from the meter's small steps. 0 is the
+    smoothest, and 2 hides more."""
     decoy_strength: Annotated[Number, between(0, 10)] = 1
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: Kilowatts | None = None

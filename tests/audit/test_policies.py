@@ -8,6 +8,7 @@ import pytest
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.policies import build_policy
 from controller.core.policies.decoy import Decoy
+from controller.core.policies.decoy_size import DecoySize
 from controller.core.policies.sun import SunAware
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.settings import Settings
@@ -60,6 +61,29 @@ def test_the_decoy_depends_on_the_key_and_the_time_alone():
 def test_one_weeks_decoy_says_nothing_of_the_next():
     weeks = decoy_days(1, MONDAY, 7 * 60).reshape(60, -1)
     assert abs(np.corrcoef(weeks[1:].ravel(), weeks[:-1].ravel())[0, 1]) < 0.15
+
+
+def decoy_size_kwh(day_kwh):
+    size = DecoySize(homes_with([1]))
+    for slot, load_kwh in enumerate(np.tile(day_kwh, 21)):
+        size.observe(interval(slot, load_kwh, load_kwh))
+    return size.kwh.item()
+
+
+def at_noon(kwh):
+    return np.repeat([0, kwh / 4, 0], [10, 4, 10])
+
+
+def test_the_decoys_size_shows_no_routine_that_the_battery_can_flatten():
+    assert decoy_size_kwh(at_noon(8)) == pytest.approx(decoy_size_kwh(np.full(24, 8 / 24)), rel=0.03)
+
+
+def test_a_routine_that_outgrows_the_battery_gets_a_larger_decoy():
+    assert decoy_size_kwh(at_noon(50)) > 2 * decoy_size_kwh(np.full(24, 50 / 24))
+
+
+def test_gaps_leave_the_decoys_size_alone():
+    assert decoy_size_kwh(np.where(np.arange(24) % 2, np.nan, 1.0)) == pytest.approx(decoy_size_kwh(np.ones(24)))
 
 
 def test_stored_history_rebuilds_mask_and_asking_changes_nothing():

@@ -81,6 +81,16 @@ def test_flags_override_the_config(sim, write_homes):
     ]
 
 
+def test_the_veil_is_set_by_the_config_or_a_flag(sim, write_homes):
+    Path("config.toml").write_text(CONFIG.replace('policy = "best-effort"', "veil_strength = 3"))
+
+    def roughness(*flags):
+        out = sim("replay", write_homes(1), "--config", "config.toml", "--json", *flags)[1]
+        return json.loads(out)["homes"][0]["roughness_after"]
+
+    assert roughness() == roughness("--veil-strength", 3) > roughness("--veil-strength", 0)
+
+
 def test_policies_are_compared_on_the_same_homes(sim, write_homes):
     _, out, _ = sim("replay", write_homes(4), "--policy", "none", "--policy", "oracle", "--json", "--out", "trace.csv")
     (comparison,) = json.loads(out)["comparisons"]
