@@ -88,7 +88,7 @@ class Council:
         reach_kwh = self._batteries.reach_kwh(self._stored_kwh, load_kwh, self._interval_h)
         reading_kwh = clamp(self._imagined_future.best_kwh(last_kwh), *reach_kwh)
         stored_kwh = self._stored_kwh + self._batteries.stored_change_kwh(reading_kwh - load_kwh)
-        steps_kwh = reading_kwh - last_kwh
+        steps_kwh: Floats = reading_kwh - last_kwh
         roughness = self._forgetting * self._roughness + np.square(steps_kwh)
         np.copyto(self._imagined, (reading_kwh, stored_kwh, roughness), where=known)
         return steps_kwh
