@@ -36,9 +36,15 @@ class Fixed(Experts):
         return Curve(np.full_like(at.load, self._stiffness), self._centre(at))
 
 
-def test_the_decision_minimises_the_weighted_cost():
+def test_the_decision_minimises_the_weighted_cost(monkeypatch):
+    def cost(kwh):
+        return (kwh - 0.3) ** 2 + (2 * kwh**2 + 6 * (kwh - 1) ** 2) / 2
+
+    best_kwh = (0.3 + 3 * 1) / (1 + 1 + 3)
     policy = Smooth(HOMES, [Fixed("a", 2, lambda at: 0 * at.load), Fixed("b", 6, lambda at: 0 * at.load + 1)])
-    assert policy.decide(situation(0, 0.3)) == pytest.approx((0.3 + 3 * 1) / (1 + 1 + 3), abs=0.03)
+    assert cost(policy.decide(situation(0, 0.3))) < 1.01 * cost(best_kwh)
+    monkeypatch.setattr("controller.core.policies.smooth.ITERATIONS", 12)
+    assert policy.decide(situation(0, 0.3)) == pytest.approx(best_kwh, abs=1e-3)
 
 
 def test_weight_goes_to_the_expert_whose_decisions_are_smoother():
