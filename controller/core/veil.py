@@ -11,6 +11,7 @@ band is in proportion to the surprise: it is widest in a peak, and the reading c
 import numpy as np
 
 from controller.core.policy import Homes, Interval, Situation
+from controller.core.running_mean import RunningMean
 from models.arrays import Floats, clamp, known_or
 
 COASTING = 0.65
@@ -28,10 +29,9 @@ class Veil:
     def __init__(self, homes: Homes, strength: float) -> None:
         rows = len(homes.batteries)
         self._strength = strength
-        self._memory = MEMORY_DAYS * homes.settings.per_day
         self._last_grid_kwh = np.full(rows, np.nan)
-        self._means = np.zeros((3, rows))
-        self._seen, self._coast_kwh, self._least_surprise_kwh, self._width = np.zeros((4, rows))
+        self._means = RunningMean((3, rows), MEMORY_DAYS * homes.settings.per_day)
+        self._coast_kwh, self._least_surprise_kwh, self._width = np.zeros((3, rows))
 
     def over(self, best_kwh: Floats, now: Situation) -> Floats:
         """The reading to show in place of `best_kwh`."""
@@ -43,10 +43,8 @@ class Veil:
         """`needed_step_kwh` is what the load called for. The meter's own steps would count outages too."""
         self._coast_kwh = known_or(COASTING * (past.grid_kwh - self._last_grid_kwh), 0.0)
         self._last_grid_kwh = past.grid_kwh
-        self._seen += past.load_kwh == past.load_kwh
-        news = np.array([past.load_kwh, past.load_kwh - self._means[0], needed_step_kwh])
-        news[1:] **= 2
-        self._means += known_or(news - self._means, 0.0) / clamp(self._seen, 1, self._memory)
-        spread_kwh, step_kwh = np.sqrt(self._means[1:])
+        departure_kwh = past.load_kwh - self._means.value[0]
+        self._means.observe(np.array([past.load_kwh, departure_kwh**2, needed_step_kwh**2]))
+        spread_kwh, step_kwh = np.sqrt(self._means.value[1:])
         self._least_surprise_kwh = LEAST_SURPRISE * spread_kwh
         self._width = self._strength * WIDTH * (step_kwh / (spread_kwh + 1e-9)) ** GENEROSITY

@@ -70,7 +70,7 @@ class Council:
     def observe(self, slot: Ints, load_kwh: Floats) -> Floats:
         """Learn from a finished interval, and return the weighted step of the imaginary meters. NaN is a gap."""
         known = load_kwh == load_kwh
-        steps_kwh = self._steer_imagined(slot, np.where(known, load_kwh, 0.0).round(LOAD_DECIMALS), known)
+        steps_kwh = self._steer_imagined(slot, known_or(load_kwh, 0.0).round(LOAD_DECIMALS), known)
         step_kwh = np.where(known, np.add.reduce(self.weights * steps_kwh), np.nan)
         roughness = self._roughness + DOUBT * np.square(self._scale_kwh)
         merit = self._trust * (np.minimum.reduce(roughness) / roughness) ** SHARPNESS

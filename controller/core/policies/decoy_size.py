@@ -7,7 +7,8 @@ in any case: the mean load, and a daily routine that is too large for the batter
 import numpy as np
 
 from controller.core.policy import Homes, Interval
-from models.arrays import Floats, clamp, known_or
+from controller.core.running_mean import RunningMean
+from models.arrays import Floats
 
 LOAD_MEMORY_DAYS = 2
 ROUTINE_MEMORY_DAYS = 5
@@ -30,15 +31,15 @@ class DecoySize:
         self._per_day = homes.settings.per_day
         self._battery_a_day_kwh = (homes.batteries.capacity_kwh - homes.batteries.reserve_kwh) / self._per_day
         self._daily_wave = np.zeros(len(homes.batteries), dtype=complex)
-        self._load, self._seen, self.kwh = np.zeros((3, len(homes.batteries)))
+        self._load = RunningMean(len(homes.batteries), LOAD_MEMORY_DAYS * self._per_day)
+        self.kwh = np.zeros(len(homes.batteries))
 
     def observe(self, past: Interval) -> None:
         load, known = past.load_kwh / self._battery_a_day_kwh, ~np.isnan(past.load_kwh)
-        self._seen += known
-        self._load += known_or(np.abs(load) - self._load, 0.0) / clamp(self._seen, 1, LOAD_MEMORY_DAYS * self._per_day)
+        self._load.observe(np.abs(load))
         wave = 2 * np.maximum(load, 0.0) * np.exp(2j * np.pi * (past.slot % self._per_day) / self._per_day)
         self._daily_wave += np.where(known, wave - self._daily_wave, 0.0) / (ROUTINE_MEMORY_DAYS * self._per_day)
-        self.kwh = self._strength * _size(self._load, np.abs(self._daily_wave) / np.pi) * self._battery_a_day_kwh
+        self.kwh = self._strength * _size(self._load.value, np.abs(self._daily_wave) / np.pi) * self._battery_a_day_kwh
 
 
 def _size(load: Floats, routine: Floats) -> Floats:

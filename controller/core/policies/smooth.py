@@ -65,7 +65,8 @@ class Smooth(Policy):
         return self._veil.over(clamp(best_kwh, now.lowest_kwh, now.highest_kwh), now)
 
     def observe(self, past: Interval) -> None:
-        self._veil.observe(past, self._council.observe(past.slot, past.load_kwh))
+        needed_step_kwh = self._council.observe(past.slot, past.load_kwh)
+        self._veil.observe(past, needed_step_kwh)
         if self._arbitrage:
             self._arbitrage.observe(past)
 

@@ -11,6 +11,7 @@ The policy sees net load alone. A home that has never exported gets the inner po
 import numpy as np
 
 from controller.core.policy import Homes, Interval, Policy, Situation
+from controller.core.running_mean import RunningMean
 from models.arrays import Floats, clamp
 
 MEMORY_DAYS = 7
@@ -29,30 +30,26 @@ class SunAware(Policy):
         self._inner = inner
         reserve_kwh = homes.batteries.reserve_kwh
         self._well_filled_kwh = reserve_kwh + WELL_FILLED * (homes.batteries.capacity_kwh - reserve_kwh)
-        self._memory = MEMORY_DAYS * homes.settings.per_day
         self._last_load_kwh = np.full(rows, np.nan)
-        self._load_roughness, self._exporting_share, self._steps_seen, self._band_kwh = np.zeros((4, rows))
+        self._means = RunningMean((2, rows), MEMORY_DAYS * homes.settings.per_day)
 
     def decide(self, now: Situation) -> Floats:
         wanted_kwh, held_kwh = self._inner.decide(now), now.last_grid_kwh
-        if not np.count_nonzero(self._exporting_share):
+        load_roughness, exporting_share = self._means.value
+        if not np.count_nonzero(exporting_share):
             return wanted_kwh
+        firmness = np.minimum(exporting_share / SUNNY_SHARE, 1.0)
+        band_kwh = HOLD_WITHIN * firmness * np.sqrt(load_roughness)
         can_hold = (now.lowest_kwh <= held_kwh) & (held_kwh <= now.highest_kwh)
-        holds = can_hold & (np.abs(wanted_kwh - held_kwh) < self._band_kwh)
-        self_supplying = (self._exporting_share > SELF_SUPPLYING_SHARE) & (now.stored_kwh > self._well_filled_kwh)
+        holds = can_hold & (np.abs(wanted_kwh - held_kwh) < band_kwh)
+        self_supplying = (exporting_share > SELF_SUPPLYING_SHARE) & (now.stored_kwh > self._well_filled_kwh)
         nearest_zero_kwh = clamp(np.zeros_like(held_kwh), now.lowest_kwh, now.highest_kwh)
         return np.where(self_supplying, nearest_zero_kwh, np.where(holds, held_kwh, wanted_kwh))
 
     def observe(self, past: Interval) -> None:
         self._inner.observe(past)
         step_kwh, self._last_load_kwh = past.load_kwh - self._last_load_kwh, past.load_kwh
-        known = step_kwh == step_kwh
-        self._steps_seen += known
-        rate = known / np.minimum(np.maximum(self._steps_seen, 1), self._memory)
-        self._load_roughness += rate * (np.where(known, step_kwh**2, 0.0) - self._load_roughness)
-        self._exporting_share += rate * ((past.load_kwh < 0) - self._exporting_share)
-        firmness = np.minimum(self._exporting_share / SUNNY_SHARE, 1.0)
-        self._band_kwh = HOLD_WITHIN * firmness * np.sqrt(self._load_roughness)
+        self._means.observe(np.where(np.isnan(step_kwh), np.nan, (step_kwh**2, past.load_kwh < 0)))
 
     def weights(self) -> dict[str, Floats]:
         return self._inner.weights()
