@@ -56,7 +56,7 @@ class PrivacySection(Section):
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: Kilowatts | None = None
     """A load that switches on by at least this much, such as a car charger, is left to the grid. By default
-    9 kW or ten times the home's mean load, whichever is more; 60 hides whatever the battery can."""
+    6 kW or four times the home's mean load, whichever is more; 60 hides whatever the battery can."""
 
     @field_validator("policy")
     @classmethod

@@ -1,7 +1,7 @@
 """The controller without I/O: snapshots in, guarded commands out.
 
-    Snapshot -> ledger -> policy -> grid target -> tracker -> guard -> Command
-                         (each minute)            (each tick)
+    Snapshot -> big loads -> integrator -> policy -> grid target -> tracker -> guard -> Command
+                                          (each minute)            (each tick)
 
 Signs: grid power is positive on import, battery power is positive when charging, and `grid = load + battery`.
 Load is net of solar, so it may be negative. Battery power is measured on the AC side.

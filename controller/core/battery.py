@@ -65,8 +65,14 @@ class Batteries:
         """The AC energy that `stored_kwh` gives."""
         return np.maximum(stored_kwh, 0.0) * self.one_way_efficiency
 
-    def reach_kwh(self, stored_kwh: Floats, load_kwh: Floats, hours: float) -> tuple[Floats, Floats]:
-        """The lowest and highest grid energy over `hours` of even load, with no battery export."""
-        most_out = np.minimum(self.yield_kwh(stored_kwh - self.reserve_kwh), self.discharge_kw * hours)
-        most_in = np.minimum(self.intake_kwh(self.capacity_kwh - stored_kwh), self.charge_kw * hours)
+    def reach_kwh(
+        self, stored_kwh: Floats, load_kwh: Floats, hours: float, power_kw: tuple[Floats, Floats] | None = None
+    ) -> tuple[Floats, Floats]:
+        """The lowest and highest grid energy over `hours` of even load, with no battery export.
+
+        `power_kw` is the most that it can take and give, if that is not its ratings.
+        """
+        in_kw, out_kw = power_kw or (self.charge_kw, self.discharge_kw)
+        most_out = np.minimum(self.yield_kwh(stored_kwh - self.reserve_kwh), out_kw * hours)
+        most_in = np.minimum(self.intake_kwh(self.capacity_kwh - stored_kwh), in_kw * hours)
         return load_kwh - clamp(load_kwh, 0.0, most_out), load_kwh + most_in

@@ -1,36 +1,57 @@
 """Loads too big to hide, such as a car charger: they would empty the battery and show anyway.
 
-They pass through to the grid, and the controller hides the rest of the home as if they were not there. Without a
-second meter, one is known only some time after it starts. By then the battery has fought it, so that start is taken
-off the home's account, and the battery gets its energy back while the big load covers the meter.
+They pass through to the grid, and the controller hides the rest of the home as if they were not there. A second meter
+names such a load. Without one, it is a large rise of the home's demand that lasts. The first time, that takes a while
+to tell from a shower. By then the battery has fought it, so that start is taken off the home's account, and the
+battery gets its energy back while the big load covers the meter. From then on its power is known, and gives it away.
+
+Demand is never negative, so solar that fades only ends an export, and is no rise.
 """
 
-from dataclasses import replace
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from controller.core.battery import Batteries
+from controller.core.policy import Homes, Interval
 from controller.core.snapshot import Snapshot
 from models.arrays import Bools, Floats, clamp, known_or
 from models.days import DAY_S, HOUR_S
 
-DEFAULT_THRESHOLD_KW = 9.0
-DEFAULT_TIMES_MEAN = 10.0
-"""In a home that heats with electricity, 9 kW is part of daily life, and the battery can soften it."""
+DEFAULT_THRESHOLD_KW = 6.0
+DEFAULT_TIMES_MEAN = 4.0
+"""Of the home without its big loads. Where heating is electric, 6 kW is daily life, and the battery can soften it."""
 MEAN_MEMORY_S = 14 * DAY_S
+USUAL_MEMORY_S = 3 * HOUR_S
+TYPICAL_KW = 0.4
+"""A home's demand, until its own is known."""
+LARGEST_USUAL_RISE_KW = 1.5
+
 CONFIRM_S = 720.0
 """Longer than a shower, which is as strong as a charger but small enough in energy to hide."""
-USUAL_MEMORY_H = 3.0
-LARGEST_USUAL_RISE_KW = 1.5
+PLAIN_SHARE = 1.5
+"""Below this share of the default threshold a rise could be heaters and an oven, so it must be steady, and sudden."""
+SUDDEN_SHARE = 1.1
+RECOGNISE_S = 90.0
+SAME_POWER_KW = 0.7
+"""A rise that stays this close to a known charger's power for `RECOGNISE_S` is that charger."""
+SESSION_S = 2400.0
+"""A charger is known while more of the rises like it have lasted this long than have not."""
+MOST_CREDIT = 3
+OTHER_CHARGER_KW = 2.5
 TAPER_SHARE = 0.7
 """A big load stays one down to this share of the threshold."""
-FULL_ROW_SHARE = 0.9
-"""In rows of `CONFIRM_S` or more, it ran to the end of one that has this share of its level."""
-KNOWN_CHARGER_SHARE = 2 / 3
-"""A short session fills no such row, so once a home has shown a charger, this share of the threshold is enough.
-Any less would let its water heater through."""
 LEVELS_KEPT = 9
+
+# A recording's row of `CONFIRM_S` or more hides when a load began and ended, and whether it was one load or several.
+FULL_ROW_SHARE = 0.9
+"""It ran to the end of a row that has this share of its level."""
+
+METER_TOLERANCE_KW = 0.3
+METER_PATIENCE_S = 30.0
+"""Two meters are not read at the same instant."""
+METER_DOUBT_S = DAY_S
+DAYLIGHT_S = (4 * HOUR_S, 22 * HOUR_S)
 
 
 class Onset(NamedTuple):
@@ -41,93 +62,189 @@ class Onset(NamedTuple):
     battery_kwh: Floats
 
 
-class BigLoads:
-    """Reads the second meter where there is one. Otherwise a big load is a lasting rise of `threshold_kw`."""
+class SecondMeter:
+    """Believes the meter of a big load unless it has lately read more than the whole home can have drawn."""
 
-    def __init__(self, batteries: Batteries, threshold_kw: float | None) -> None:
-        rows = len(batteries)
-        self._batteries, self._threshold_kw = batteries, threshold_kw or DEFAULT_THRESHOLD_KW
-        self._times_mean = 0.0 if threshold_kw else DEFAULT_TIMES_MEAN
-        self._start_share = np.ones(rows)
-        self._drawn_kws, self._watched_s = np.zeros((2, rows))
-        self._time_s = np.nan
-        self._usual_kw = np.full(rows, np.nan)
+    def __init__(self, rows: int) -> None:
+        self._excess_s, self._doubt_s = np.zeros((2, rows))
+        self._generates = np.zeros(rows, dtype=bool)
+
+    @property
+    def is_doubted(self) -> Bools:
+        return self._doubt_s > 0
+
+    def note_load(self, load_kw: Floats) -> None:
+        """A home that exports has solar, which may feed the big load unseen by day."""
+        exports = load_kw < -METER_TOLERANCE_KW / 3
+        self._doubt_s *= self._generates | ~exports
+        self._generates |= exports
+
+    def believed_kw(self, reading_kw: Floats, demand_kw: Floats, now: Snapshot, step_s: float) -> Floats:
+        """NaN where the meter is silent or not believed."""
+        self.note_load(now.load_kw)
+        clock_s = (now.time_s + now.utc_offset_s) % DAY_S
+        may_be_sun = self._generates & (clock_s >= DAYLIGHT_S[0]) & (clock_s < DAYLIGHT_S[1])
+        too_much = (reading_kw > 1.05 * demand_kw + METER_TOLERANCE_KW) & ~may_be_sun & ~np.isnan(now.load_kw)
+        impossible = too_much | (reading_kw < -METER_TOLERANCE_KW)
+        self._excess_s = (self._excess_s + step_s) * impossible
+        self._doubt_s = np.where(self._excess_s >= METER_PATIENCE_S, METER_DOUBT_S, self._doubt_s - step_s)
+        most_kw = np.where(may_be_sun, np.inf, demand_kw + METER_TOLERANCE_KW)
+        return np.where(self.is_doubted, np.nan, clamp(reading_kw, 0.0, most_kw))
+
+
+class BigLoads:
+    def __init__(self, homes: Homes) -> None:
+        rows, settings = len(homes.batteries), homes.settings
+        self._batteries, self._interval_s = homes.batteries, settings.interval_s
+        self._least_threshold_kw = settings.pass_through_kw or DEFAULT_THRESHOLD_KW
+        self._times_mean, self._plain_share = (0, 1) if settings.pass_through_kw else (DEFAULT_TIMES_MEAN, PLAIN_SHARE)
+        self._threshold_kw = np.full(rows, self._least_threshold_kw)
+        self._mean_kw, self._usual_kw = np.full((2, rows), TYPICAL_KW)
+        self._watched_s = np.full(rows, DAY_S / 2)
+        self._time_s, self._earlier_s, self._usual_s = math.nan, 0.0, CONFIRM_S
+        self.second_meter = SecondMeter(rows)
+
         self._levels_kw = np.full((rows, LEVELS_KEPT), np.nan)
-        self._high_s, self._level_kw = np.zeros((2, rows))
+        self._level_kw, self._session_peak_kw, self._credit = np.zeros((3, rows))
+        self._began_s = np.full(rows, np.nan)
+        self._has_timer = np.zeros(rows, dtype=bool)
+        self._high_s, self._alike_s, self._least_kw, self._owed_kwh = np.zeros((4, rows))
+        self._is_on, self._was_sudden = np.zeros((2, rows), dtype=bool)
+        self._earlier_kw = (self._usual_kw, self._usual_kw)
+        """The load at two instants, at least `RECOGNISE_S` apart."""
         self._last_rise_kw, self._last_battery_kw, self._calm_battery_kw = np.zeros((3, rows))
         self._suspect = np.zeros((len(Onset._fields), rows))
-        self._owed_kwh = np.zeros(rows)
-        self._active = False
-        self.repayment_kw = np.zeros(rows)
-        """The part of the last command that was not the policy's."""
+        self._is_active = False
+        self._repayment_kw = np.zeros(rows)
+        self._unaided_kw = np.zeros(rows)
+        self.aside_kw: Floats | None = None
+        """The part of the battery's measured power that repays it, and is not the policy's."""
+
+    def observe(self, past: Interval) -> None:
+        """The threshold follows the home's mean demand."""
+        if self._times_mean:
+            demand_kw = np.maximum(past.load_kwh, 0.0) * (HOUR_S / self._interval_s)
+            known = demand_kw == demand_kw
+            self._watched_s = np.minimum(self._watched_s + known * self._interval_s, MEAN_MEMORY_S)
+            self._mean_kw += np.where(known, demand_kw - self._mean_kw, 0.0) * (self._interval_s / self._watched_s)
+            self._threshold_kw = np.maximum(self._times_mean * self._mean_kw, self._least_threshold_kw)
+
+    def restore(self, past: Interval) -> None:
+        """Learn from a stored interval what its ticks once taught."""
+        load_kw, passed_kw = (kwh * (HOUR_S / self._interval_s) for kwh in (past.load_kwh, past.passed_kwh))
+        self.observe(past)
+        self.second_meter.note_load(np.add(load_kw, passed_kw))
+        self._follow_usual(known_or(np.maximum(load_kw, 0.0) - self._usual_kw, 0.0), self._interval_s)
+        is_high = passed_kw >= self._threshold_kw
+        self._session_peak_kw = np.where(is_high, np.maximum(self._session_peak_kw, passed_kw), 0.0)
+        self._level_kw = np.where(is_high, self._session_peak_kw, self._level_kw)
+        self._credit[is_high] = MOST_CREDIT
 
     def rest_of_home(self, now: Snapshot) -> tuple[Snapshot, Onset | None]:
         """`now` as it would be without big loads, and the start of any that has just been recognised."""
-        time_s, before_s = float(now.time_s[0]), self._time_s
+        time_s, before_s = now.time_s.item(0), self._time_s
         self._time_s, step_s = time_s, min(now.hold_s, abs(time_s - before_s))
-        usual_kw = known_or(self._usual_kw, np.minimum(now.load_kw, self._threshold_kw / 4))
-        metered_kw = None if now.big_load_kw is None else np.maximum(now.big_load_kw, 0.0)
-        rise_kw = known_or(now.load_kw - usual_kw, 0.0)
-        unexplained_kw = rise_kw if metered_kw is None else np.where(np.isnan(metered_kw), rise_kw, 0.0)
+        demand_kw = np.fmax(now.load_kw if now.solar_kw is None else now.load_kw + np.fmax(now.solar_kw, 0.0), 0.0)
+        unexplained_kw = rise_kw = demand_kw - self._usual_kw
+        big_kw = onset = metered_kw = self.aside_kw = None
+        if now.big_load_kw is not None:
+            metered_kw = self.second_meter.believed_kw(now.big_load_kw, demand_kw, now, step_s)
+            unexplained_kw, big_kw = rise_kw * np.isnan(metered_kw), known_or(metered_kw, 0.0)
+        if self._is_active or np.count_nonzero(unexplained_kw >= self._threshold_kw):
+            found_kw, onset = self._detect(unexplained_kw, now, step_s)
+            big_kw = found_kw if metered_kw is None else known_or(metered_kw, found_kw)
 
-        threshold_kw = np.maximum(self._threshold_kw, self._times_mean * self._mean_kw(now.load_kw, step_s))
-        starts = unexplained_kw >= self._start_share * threshold_kw
-        big_kw, onset = np.zeros(len(rise_kw)), None
-        pending = self._active and (self._high_s + self._owed_kwh + self.repayment_kw).any()
-        self._active = bool(pending or starts.any())
-        if self._active:
-            big_kw, onset = self._detect(unexplained_kw, starts, known_or(now.battery_kw, 0.0), step_s)
-        if metered_kw is not None:
-            big_kw = known_or(metered_kw, big_kw)
-
-        change_kw = np.minimum(rise_kw - big_kw, LARGEST_USUAL_RISE_KW) * (self._high_s == 0)
-        self._usual_kw = usual_kw + change_kw * (step_s / (step_s + USUAL_MEMORY_H * HOUR_S))
-        self._last_rise_kw, self._last_battery_kw = rise_kw - big_kw, now.battery_kw
-        rest = replace(
-            now, load_kw=now.load_kw - big_kw, big_load_kw=big_kw, stored_kwh=now.stored_kwh + self._owed_kwh
-        )
-        return rest, onset
+        self._last_battery_kw = now.battery_kw
+        if abs(time_s - self._earlier_s) >= RECOGNISE_S:
+            self._earlier_kw, self._earlier_s = (self._earlier_kw[1], now.load_kw), time_s
+        if big_kw is None:
+            self._last_rise_kw = rise_kw
+            self._follow_usual(rise_kw, step_s)
+            return now, None
+        self._last_rise_kw = rise_kw - big_kw
+        self._follow_usual(self._last_rise_kw * (self._high_s == 0), step_s)
+        return now.without(big_kw, self._owed_kwh), onset
 
     def with_repayment(self, wanted_kw: Floats, now: Snapshot) -> Floats:
         """`wanted_kw` plus the charging that gives the battery back what it is owed."""
-        if not self._active:
+        if not self._is_active:
             return wanted_kw
         due_kw = self._batteries.intake_kwh(self._owed_kwh) / (now.hold_s / HOUR_S)
-        self.repayment_kw = known_or(clamp(self._batteries.charge_kw - wanted_kw, 0.0, due_kw), 0.0)
-        return wanted_kw + self.repayment_kw
+        self._repayment_kw = known_or(clamp(self._batteries.charge_kw - wanted_kw, 0.0, due_kw), 0.0)
+        self._unaided_kw = np.maximum(wanted_kw, -self._batteries.discharge_kw)
+        return wanted_kw + self._repayment_kw
 
-    def _mean_kw(self, load_kw: Floats, step_s: float) -> Floats:
-        """The home's mean demand, up to and including now."""
-        kept = 1 - step_s / MEAN_MEMORY_S
-        self._drawn_kws = kept * self._drawn_kws + step_s * np.fmax(load_kw, 0.0)
-        self._watched_s = kept * self._watched_s + step_s * (load_kw == load_kw)
-        mean_kw: Floats = self._drawn_kws / (self._watched_s + 1e-9)
-        return mean_kw
+    def _follow_usual(self, rise_kw: Floats, step_s: float) -> None:
+        self._usual_s = min(self._usual_s + step_s, USUAL_MEMORY_S + step_s)
+        self._usual_kw = self._usual_kw + np.minimum(rise_kw, LARGEST_USUAL_RISE_KW) * (step_s / self._usual_s)
 
-    def _detect(self, rise_kw: Floats, starts: Bools, battery_kw: Floats, step_s: float) -> tuple[Floats, Onset]:
-        """A charger draws a steady power, so only its usual level passes and the home's changes on top stay hidden."""
-        was_high, was_on, periods = self._high_s > 0, self._high_s >= CONFIRM_S, self._high_s // CONFIRM_S
-        stay_kw = self._level_kw * FULL_ROW_SHARE if step_s >= CONFIRM_S else self._threshold_kw * TAPER_SHARE
-        self._high_s = np.where(np.where(was_on, rise_kw >= stay_kw, starts), self._high_s + step_s, 0.0)
-        is_on = self._high_s >= CONFIRM_S
-        self._learn_level(rise_kw, (self._high_s // CONFIRM_S > periods) & (rise_kw >= self._threshold_kw), step_s)
+    def _detect(self, rise_kw: Floats, now: Snapshot, step_s: float) -> tuple[Floats, Onset | None]:
+        """A charger draws a steady power, so only that passes and the home's changes on top stay hidden."""
+        was_high, was_on, is_coarse = self._high_s > 0, self._is_on, step_s >= CONFIRM_S
+        self._follow_rise(rise_kw, now.load_kw, step_s)
+        is_on = self._is_on
+        onset = self._keep_account(was_high, is_on & ~was_on, known_or(now.battery_kw, 0.0), step_s)
+        passes = is_on | was_on
+        if is_coarse:
+            passes |= self._timer_is_due(is_on & ~was_on, now.time_s + now.utc_offset_s, step_s) & (
+                rise_kw > SAME_POWER_KW
+            )
+        self._is_active = bool(np.count_nonzero(self._high_s + self._repayment_kw + self._has_timer))
+        return clamp(rise_kw, 0.0, self._level_kw) * passes, onset
 
-        # The row before the first high one is suspect too: the load may have started partway through it.
+    def _follow_rise(self, rise_kw: Floats, load_kw: Floats, step_s: float) -> None:
+        """Decide where a big load is on. A gap in the data changes nothing."""
+        was_on, before_s, is_coarse = self._is_on, self._high_s, step_s >= CONFIRM_S
+        stay_kw = self._level_kw * FULL_ROW_SHARE if is_coarse else self._threshold_kw * TAPER_SHARE
+        is_high = rise_kw >= np.where(was_on, stay_kw, self._threshold_kw)
+        self._high_s = np.where(np.isnan(load_kw) & (not is_coarse), before_s, (before_s + step_s) * is_high)
+        is_alike = is_high & (is_coarse | (np.abs(rise_kw - self._level_kw) <= SAME_POWER_KW))
+        self._alike_s = self._alike_s + step_s * is_alike
+
+        is_sudden = load_kw - np.fmin(*self._earlier_kw) >= SUDDEN_SHARE * self._threshold_kw
+        self._was_sudden = is_sudden | (self._was_sudden & (before_s > 0))
+        is_steady = (before_s > 0) & (np.abs(rise_kw - self._least_kw) <= SAME_POWER_KW)
+        is_plain = rise_kw >= self._plain_share * self._threshold_kw
+        lasts = (self._high_s >= CONFIRM_S) & (is_plain | (self._was_sudden & is_steady))
+        was_alike = self._alike_s >= RECOGNISE_S
+        self._is_on = (self._high_s > 0) & (was_on | lasts | (was_alike & (self._credit > 0)))
+
+        has_ended = self._high_s == 0
+        is_session = self._is_on & (self._high_s >= SESSION_S)
+        verdict = (before_s < SESSION_S) * np.where(has_ended, -1.0 * was_alike, is_session)
+        self._credit = clamp(self._credit + verdict, -MOST_CREDIT, MOST_CREDIT)
+        self._alike_s *= ~has_ended
+
+        # The least of a period is the charger's own power, unless something else ran throughout.
+        least_kw = rise_kw if is_coarse else np.where(before_s % CONFIRM_S < RECOGNISE_S, rise_kw, self._least_kw)
+        self._least_kw = np.where(is_high, np.minimum(least_kw, rise_kw), self._least_kw)
+        ends_period = self._high_s // CONFIRM_S > before_s // CONFIRM_S
+        self._learn_level(self._is_on & (ends_period | (lasts & ~was_on)))
+
+    def _learn_level(self, sampled: Bools) -> None:
+        if np.count_nonzero(sampled):
+            self._levels_kw[sampled & (np.abs(self._least_kw - self._level_kw) > OTHER_CHARGER_KW)] = np.nan
+            levels_kw = np.column_stack([self._least_kw[sampled], self._levels_kw[sampled, :-1]])
+            self._levels_kw[sampled] = levels_kw
+            middle = np.count_nonzero(levels_kw == levels_kw, axis=1) // 2
+            self._level_kw[sampled] = np.sort(levels_kw)[np.arange(len(middle)), middle]
+
+    def _timer_is_due(self, began: Bools, clock_s: Floats, step_s: float) -> Bools:
+        """A charger that twice began at the same time of day is expected partway through the row before that."""
+        since_s = clock_s - self._began_s
+        self._has_timer = np.where(began, since_s % DAY_S == 0, self._has_timer & (since_s < 7 * DAY_S))
+        self._began_s = np.where(began, clock_s, self._began_s)
+        is_due: Bools = self._has_timer & ((since_s + step_s) % DAY_S == 0)
+        return is_due
+
+    def _keep_account(self, was_high: Bools, began: Bools, battery_kw: Floats, step_s: float) -> Onset | None:
+        """The row before the first high one is suspect too: the load may have started partway through it."""
         self._calm_battery_kw = np.where(was_high, self._calm_battery_kw, known_or(self._last_battery_kw, 0.0))
         drawn_kw = np.maximum(self._last_rise_kw, 0.0)
         given_kw = clamp(battery_kw - self._calm_battery_kw, -drawn_kw, 0.0)
         self._suspect = self._suspect * was_high + np.array([self._high_s > 0, drawn_kw, given_kw]) * (step_s / HOUR_S)
-        onset = Onset(*self._suspect * (is_on & ~was_on))
-        repaid_kwh = self._batteries.stored_change_kwh(onset.battery_kwh + self.repayment_kw * (step_s / HOUR_S))
-        self._owed_kwh = np.maximum(self._owed_kwh - repaid_kwh, 0.0) * is_on
-
-        # What is left of it in its last row cannot be told from the home, so that is hidden if it can be.
-        stops_partway = was_on & (rise_kw > self._batteries.discharge_kw)
-        return clamp(rise_kw, 0.0, self._level_kw) * (is_on | stops_partway), onset
-
-    def _learn_level(self, rise_kw: Floats, sampled: Bools, step_s: float) -> None:
-        if sampled.any():
-            self._levels_kw[sampled] = np.column_stack([rise_kw[sampled], self._levels_kw[sampled, :-1]])
-            self._level_kw[sampled] = np.nanmedian(self._levels_kw[sampled], axis=1)
-            if step_s >= CONFIRM_S:
-                self._start_share[sampled] = KNOWN_CHARGER_SHARE
+        onset = Onset(*self._suspect * began)
+        self.aside_kw = known_or(clamp(battery_kw - self._unaided_kw, 0.0, self._repayment_kw), 0.0)
+        repaid_kwh = self._batteries.stored_change_kwh(onset.battery_kwh + self.aside_kw * (step_s / HOUR_S))
+        self._owed_kwh = np.maximum(self._owed_kwh - repaid_kwh, 0.0) * self._is_on
+        return onset if np.count_nonzero(began) else None

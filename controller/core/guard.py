@@ -1,7 +1,8 @@
 """The last word on every command.
 
 Each limit is a range of battery power. The wanted power is clamped into them from the least important to the most,
-so where two conflict the more important one holds and the other is reported as yielded.
+so where two conflict the more important one holds and the other is reported as yielded. The guard speaks once in a
+tick: its command carries the range that all of them leave.
 
 This module imports no forecaster or solver.
 """
@@ -17,9 +18,24 @@ from controller.core.snapshot import Command, Limit, Snapshot
 from models.arrays import Bools, Floats, clamp, known_or
 from models.days import HOUR_S
 
-Range = tuple[Limit, Floats | float, Floats | float]
+Range = tuple[Limit, Floats | float | None, Floats | float | None]
+"""The lowest and the highest power, each None where the limit sets none."""
 
 ROUNDING_KW = 1e-9
+
+
+def rated_power_kw(batteries: Batteries, site: Site, now: Snapshot) -> tuple[Floats, Floats]:
+    """The ratings in and out, lowered by whatever the device reports and by solar on a shared inverter."""
+    in_kw, out_kw = batteries.charge_kw, batteries.discharge_kw
+    if now.charge_limit_kw is not None:
+        in_kw = np.fmin(in_kw, np.maximum(now.charge_limit_kw, 0.0))
+    if now.discharge_limit_kw is not None:
+        out_kw = np.fmin(out_kw, np.maximum(now.discharge_limit_kw, 0.0))
+    if site.inverter_kw < math.inf:
+        solar_kw = 0.0 if now.solar_kw is None else np.fmax(now.solar_kw, 0.0)
+        out_kw = clamp(out_kw, 0.0, np.maximum(site.inverter_kw - solar_kw, 0.0))
+        in_kw = np.minimum(in_kw, site.inverter_kw + solar_kw)
+    return in_kw, out_kw
 
 
 class Guard:
@@ -28,70 +44,83 @@ class Guard:
         self._site = site
         self._shares = np.array(site.battery_phases, dtype=float)
         self._has_reserve = bool(batteries.reserve_kwh.any())
+        self._full_kwh = batteries.capacity_kwh + batteries.headroom_kwh
+        self._unlimited_kw = np.repeat([[0.0], [-math.inf], [math.inf]], len(batteries), axis=1)
+        self._no_limit = np.zeros(len(batteries), dtype=np.int64)
 
-    def check(self, wanted_kw: Floats, snapshot: Snapshot, balancing: Bools | bool = False) -> Command:
-        """Turn `wanted_kw` into a command. Where `balancing`, the battery may charge past its window to 100%."""
-        limits, lows_kw, highs_kw = self._stack(list(self._ranges(snapshot, balancing)))
-        steps_kw = np.empty((len(limits) + 1, len(wanted_kw)))
-        steps_kw[-1] = wanted_kw
-        for rank in reversed(range(len(limits))):
-            steps_kw[rank] = clamp(steps_kw[rank + 1], lows_kw[rank], highs_kw[rank])
-        power_kw = steps_kw[0]
+    def check(
+        self, wanted_kw: Floats, now: Snapshot, balancing: Bools | bool = False, export_kw: Floats | float = 0.0
+    ) -> Command:
+        """Turn `wanted_kw` into a command.
 
-        changed = limits @ (np.abs(steps_kw[:-1] - steps_kw[1:]) > ROUNDING_KW)
-        broken = np.maximum(lows_kw - power_kw, power_kw - highs_kw) > ROUNDING_KW
-        usable = np.isfinite(wanted_kw + snapshot.load_kw + snapshot.stored_kwh + power_kw)
-        return Command(
-            battery_kw=np.where(usable, power_kw, 0.0),
-            wanted_kw=wanted_kw,
-            binding=np.where(usable, changed & -changed, int(Limit.NO_DATA)),  # the lowest bit acted last
-            yielded=limits @ broken * usable,
-        )
+        Where `balancing`, the battery may charge past its window to 100%. It may feed the grid with `export_kw`.
+        """
+        ranges = list(self._ranges(now, balancing, export_kw))
+        powers_kw = self._unlimited_kw.copy()  # The two infinities end as the ends of the allowed range.
+        powers_kw[0] = wanted_kw
+        steps_kw = [wanted_kw]
+        for _, low_kw, high_kw in reversed(ranges):
+            if low_kw is not None:
+                powers_kw = np.maximum(powers_kw, low_kw)
+            if high_kw is not None:
+                powers_kw = np.minimum(powers_kw, high_kw)
+            steps_kw.append(powers_kw[0])
+        moves_kw = np.array(steps_kw[1:]) - steps_kw[:-1]
+        if not np.count_nonzero(moves_kw):
+            return Command(wanted_kw, wanted_kw, powers_kw[1], powers_kw[2], self._no_limit, self._no_limit)
+        return self._explained(wanted_kw, powers_kw, ranges, moves_kw[::-1])
 
-    def _stack(self, ranges: list[Range]) -> tuple[np.ndarray, Floats, Floats]:
-        lows_kw, highs_kw = np.empty((2, len(ranges), len(self._batteries)))
-        for rank, (_, low_kw, high_kw) in enumerate(ranges):
-            lows_kw[rank], highs_kw[rank] = low_kw, high_kw
-        return np.array([int(limit) for limit, _, _ in ranges]), lows_kw, highs_kw
+    def _explained(self, wanted_kw: Floats, powers_kw: Floats, ranges: list[Range], moves_kw: Floats) -> Command:
+        """A gap in the data has made `powers_kw` NaN."""
+        changed = np.array([limit.value for limit, _, _ in ranges]) @ (np.abs(moves_kw) > ROUNDING_KW)
+        binding, yielded = changed & -changed, self._no_limit  # The lowest bit acted last.
+        for limit, low_kw, high_kw in ranges:
+            if limit > Limit.NO_EXPORT:  # Those before it all allow a battery at rest, so they never conflict.
+                is_short = low_kw is not None and powers_kw[0] < low_kw - ROUNDING_KW
+                yielded = yielded | limit.value * (
+                    is_short | (high_kw is not None and powers_kw[0] > high_kw + ROUNDING_KW)
+                )
+        if np.count_nonzero(is_gap := np.isnan(powers_kw[0])):
+            powers_kw, binding = np.where(is_gap, 0.0, powers_kw), np.where(is_gap, Limit.NO_DATA.value, binding)
+        return Command(powers_kw[0], wanted_kw, powers_kw[1], powers_kw[2], binding, yielded)
 
-    def _ranges(self, now: Snapshot, balancing: Bools | bool) -> Iterator[Range]:
+    def _ranges(self, now: Snapshot, balancing: Bools | bool, export_kw: Floats | float) -> Iterator[Range]:
         """The limits that apply here, most important first."""
         batteries, site, hold_h = self._batteries, self._site, now.hold_s / HOUR_S
-        yield Limit.RATING, *self._rating(now)
+        in_kw, out_kw = rated_power_kw(batteries, site, now)
+        yield Limit.RATING, -out_kw, in_kw
 
-        room_kwh = batteries.capacity_kwh + batteries.headroom_kwh * balancing - now.stored_kwh
+        top_kwh = (
+            batteries.capacity_kwh
+            if balancing is False
+            else np.where(balancing, self._full_kwh, batteries.capacity_kwh)
+        )
         yield (
             Limit.CHARGE_WINDOW,
             batteries.yield_kwh(now.stored_kwh) / -hold_h,
-            batteries.intake_kwh(room_kwh) / hold_h,
+            batteries.intake_kwh(top_kwh - now.stored_kwh) / hold_h,
         )
         if self._has_reserve:
-            yield Limit.RESERVE, batteries.yield_kwh(now.stored_kwh - batteries.reserve_kwh) / -hold_h, math.inf
+            yield Limit.RESERVE, batteries.yield_kwh(now.stored_kwh - batteries.reserve_kwh) / -hold_h, None
 
-        absorbed_kw = now.load_kw if site.meter_nets_phases else self._most_within(self._phase_load_kw(now))
-        yield Limit.NO_EXPORT, np.minimum(-absorbed_kw, 0.0), math.inf
+        least, most = (now, now) if now.pulsing is None else (now.moved(kw) for kw in now.pulsing[1:])
+        yield Limit.NO_EXPORT, np.minimum(-export_kw - self.absorbed_kw(least), 0.0), None
 
         if site.fuse_kw < math.inf:
-            load_kw = self._phase_load_kw(now)
-            high_kw = self._most_within(site.fuse_kw - load_kw)
-            yield Limit.FUSE, np.minimum(-self._most_within(site.fuse_kw + load_kw), high_kw), high_kw
+            high_kw = self._most_within(site.fuse_kw - self._phase_load_kw(most))
+            yield (
+                Limit.FUSE,
+                np.minimum(-self._most_within(site.fuse_kw + self._phase_load_kw(least)), high_kw),
+                high_kw,
+            )
         if site.export_limit_kw < math.inf:
-            yield Limit.EXPORT_LIMIT, -site.export_limit_kw - now.load_kw, math.inf
+            yield Limit.EXPORT_LIMIT, -site.export_limit_kw - least.load_kw, None
         if not site.grid_charging:
-            yield Limit.NO_GRID_CHARGING, -math.inf, np.maximum(-now.load_kw, 0.0)
+            yield Limit.NO_GRID_CHARGING, None, np.maximum(-most.load_kw, 0.0)
 
-    def _rating(self, now: Snapshot) -> tuple[Floats, Floats]:
-        """The nameplate ratings, lowered by whatever the device reports and by solar on a shared inverter."""
-        out_kw, in_kw = self._batteries.discharge_kw, self._batteries.charge_kw
-        if now.charge_limit_kw is not None:
-            in_kw = np.fmin(in_kw, np.maximum(now.charge_limit_kw, 0.0))
-        if now.discharge_limit_kw is not None:
-            out_kw = np.fmin(out_kw, np.maximum(now.discharge_limit_kw, 0.0))
-        if self._site.inverter_kw < math.inf:
-            solar_kw = 0.0 if now.solar_kw is None else np.fmax(now.solar_kw, 0.0)
-            out_kw = clamp(out_kw, 0.0, np.maximum(self._site.inverter_kw - solar_kw, 0.0))
-            in_kw = np.minimum(in_kw, self._site.inverter_kw + solar_kw)
-        return -out_kw, in_kw
+    def absorbed_kw(self, now: Snapshot) -> Floats:
+        """The discharge beyond which the utility's meter counts an export."""
+        return now.load_kw if self._site.meter_nets_phases else self._most_within(self._phase_load_kw(now))
 
     def _phase_load_kw(self, now: Snapshot) -> Floats:
         """A meter that gives only the total is taken to carry it evenly."""

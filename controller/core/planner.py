@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from controller.core.care import Care
-from controller.core.ledger import Ledger
+from controller.core.guard import rated_power_kw
+from controller.core.integrator import IntervalIntegrator
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.snapshot import Snapshot
 from models.arrays import Bools, Floats, known_or
@@ -24,48 +25,59 @@ RECENT_MEAN_H = 1.0
 class Planner:
     def __init__(self, homes: Homes, policy: Policy) -> None:
         self._batteries = homes.batteries
+        self._site = homes.settings.site
         self._interval_h = homes.settings.interval_h
         self._policy = policy
         self._care = Care(homes) if homes.settings.balance_every_days or homes.settings.rest_when_away else None
         self._planned_at_h = -math.inf
         self._last_grid_kwh, self._recent_kw, self._target_kwh = np.full((3, len(homes.batteries)), np.nan)
+        self._has_reading = np.zeros(len(homes.batteries), dtype=bool)
 
     @property
     def balancing(self) -> Bools | bool:
         """Where a full charge is under way."""
         return self._care.balancing if self._care else False
 
-    def observe(self, past: Interval, planned_grid_kwh: Floats) -> None:
-        self._policy.observe(past)
+    def observe(self, past: Interval) -> None:
+        """Learn from an interval that has just ended, or from a stored one."""
+        self._last_grid_kwh = known_or(past.grid_kwh, self._last_grid_kwh)
+        self._has_reading |= past.grid_kwh == past.grid_kwh
+        self._planned_at_h = -math.inf
         if self._care:
             self._care.observe(past)
-        self._last_grid_kwh = known_or(planned_grid_kwh, self._last_grid_kwh)
-        self._planned_at_h = -math.inf
+        self._policy.observe(past)
 
-    def target_kwh(self, ledger: Ledger, now: Snapshot) -> Floats:
+    def forget_load(self, where: Bools) -> None:
+        """Drop what was guessed from a load that has turned out to pass through."""
+        self._recent_kw = np.where(where, np.nan, self._recent_kw)
+        self._last_grid_kwh = np.where(where & ~self._has_reading, np.nan, self._last_grid_kwh)
+
+    def target_kwh(self, so_far: IntervalIntegrator, now: Snapshot) -> Floats:
         """What this interval's reading should be. A policy that does not answer leaves the last target standing."""
-        since_h = abs(self._planned_at_h - ledger.remaining_h)
+        since_h = abs(self._planned_at_h - so_far.remaining_h)
         if since_h * HOUR_S > REPLAN_S - 0.5:
-            self._planned_at_h = ledger.remaining_h
-            self._decide(ledger, now)
+            self._planned_at_h = so_far.remaining_h
+            self._decide(so_far, now)
         return known_or(self._target_kwh, now.load_kw * self._interval_h)
 
-    def _decide(self, ledger: Ledger, now: Snapshot) -> None:
+    def _decide(self, so_far: IntervalIntegrator, now: Snapshot) -> None:
         blind = np.isnan(now.load_kw + now.stored_kwh)
-        load_kw, stored_kwh = np.where(blind, 0.0, (now.load_kw, now.stored_kwh))
-        rest_kwh = self._rest_kwh(load_kw, blind, ledger.remaining_h, now.hold_s / HOUR_S)
-        lowest_kwh, highest_kwh = self._batteries.reach_kwh(stored_kwh, rest_kwh, ledger.remaining_h)
-        metered_kwh = ledger.load_kwh + ledger.battery_kwh
-        to_whole = self._interval_h / (ledger.measured_h + ledger.remaining_h)
-        load_kwh = (ledger.load_kwh + rest_kwh) * to_whole
+        load_kw, stored_kwh = np.where(blind, 0.0, (now.steady_load_kw, now.stored_kwh))
+        rest_kwh = self._rest_kwh(load_kw, blind, so_far.remaining_h, now.hold_s / HOUR_S)
+        lowest_kwh, highest_kwh = self._batteries.reach_kwh(
+            stored_kwh, rest_kwh, so_far.remaining_h, self._power_kw(now)
+        )
+        metered_kwh = so_far.load_kwh + so_far.battery_kwh
+        to_whole = self._interval_h / (so_far.measured_h + so_far.remaining_h)
+        load_kwh = (so_far.load_kwh + rest_kwh) * to_whole
         last_grid_kwh = known_or(self._last_grid_kwh, load_kwh)
         self._last_grid_kwh = np.where(blind, self._last_grid_kwh, last_grid_kwh)
         situation = Situation(
-            start_s=ledger.start_s,
-            slot=ledger.slot,
+            start_s=so_far.start_s,
+            slot=so_far.slot,
             load_kwh=load_kwh,
             last_grid_kwh=last_grid_kwh,
-            stored_kwh=known_or(ledger.start_stored_kwh, stored_kwh),
+            stored_kwh=known_or(so_far.start_stored_kwh, stored_kwh),
             lowest_kwh=(metered_kwh + lowest_kwh) * to_whole,
             highest_kwh=(metered_kwh + highest_kwh) * to_whole,
         )
@@ -74,6 +86,15 @@ class Planner:
             answer_kwh = self._care.adjust(answer_kwh, situation)
         standing_kwh = known_or(self._target_kwh, self._last_grid_kwh)
         self._target_kwh = np.where(np.isfinite(answer_kwh) & ~blind, answer_kwh, standing_kwh)
+
+    def _power_kw(self, now: Snapshot) -> tuple[Floats, Floats]:
+        """The most that the battery can really take and give just now."""
+        in_kw, out_kw = rated_power_kw(self._batteries, self._site, now)
+        if now.delivers_kw is not None:
+            in_kw, out_kw = np.fmin((in_kw, out_kw), now.delivers_kw)
+        if now.pulsing is not None:
+            out_kw = np.fmin(out_kw, np.maximum(now.load_kw + now.pulsing.to_lowest_kw, 0.0))
+        return in_kw, out_kw
 
     def _rest_kwh(self, load_kw: Floats, blind: Bools, remaining_h: float, hold_h: float) -> Floats:
         """The load still to come in this interval."""

@@ -42,6 +42,8 @@ class Interval:
     """At its end."""
     passed_kwh: Floats | float = 0.0
     """Big loads that passed through. They are in neither `load_kwh` nor `grid_kwh`, but the meter counted them."""
+    aside_kwh: Floats | float = 0.0
+    """What the battery took on their account. It is not in `grid_kwh` either, and the meter counted it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from collections import deque
 
 import numpy as np
 
-from controller.core.ledger import Ledger
+from controller.core.integrator import IntervalIntegrator
 from controller.core.settings import Settings
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats, clamp
@@ -21,22 +21,23 @@ SHORTEST_CATCH_UP = 0.1
 """As a share of the interval. Making up an error any faster would show as a spike before each interval's end."""
 DWELL = 0.5
 """As a share of the battery's lag."""
+LONGEST_DWELL_S = 2.0
 
 
 class Tracker:
     def __init__(self, settings: Settings) -> None:
         self._interval_h = settings.interval_h
-        self._dwell_s = DWELL * settings.lag_s
+        self._dwell_s = min(DWELL * settings.lag_s, LONGEST_DWELL_S)
         self._wanted_kw: deque[tuple[float, Floats]] = deque()
 
-    def power_kw(self, target_kwh: Floats, ledger: Ledger, now: Snapshot) -> Floats:
+    def power_kw(self, target_kwh: Floats, so_far: IntervalIntegrator, now: Snapshot) -> Floats:
         """The battery power that steers this interval's reading to `target_kwh`."""
         target_kw = target_kwh / self._interval_h
-        behind_kwh = target_kw * ledger.measured_h - ledger.load_kwh - ledger.battery_kwh
-        catch_up_h = max(ledger.remaining_h, SHORTEST_CATCH_UP * self._interval_h, now.hold_s / HOUR_S)
+        behind_kwh = target_kw * so_far.measured_h - so_far.load_kwh - so_far.battery_kwh
+        catch_up_h = max(so_far.remaining_h, SHORTEST_CATCH_UP * self._interval_h, now.hold_s / HOUR_S)
         grid_kw: Floats = target_kw + behind_kwh / catch_up_h
-        wanted_kw = np.subtract(grid_kw, now.load_kw)
-        return self._lasting_kw(wanted_kw, float(now.time_s[0])) if self._dwell_s else wanted_kw
+        wanted_kw = grid_kw - now.steady_load_kw
+        return self._lasting_kw(wanted_kw, now.time_s.item(0)) if self._dwell_s else wanted_kw
 
     def _lasting_kw(self, wanted_kw: Floats, time_s: float) -> Floats:
         """As much of `wanted_kw` as has been wanted throughout the dwell."""

@@ -42,7 +42,11 @@ class Journal:
     def add(self, ended: Interval) -> None:
         protected_share = self._protected_ticks / max(self._ticks, 1)
         self._ticks = self._protected_ticks = 0
-        energies_kwh = (float(ended.load_kwh[0]), float(ended.grid_kwh[0]), float(ended.stored_kwh[0]))
+        energies_kwh = (
+            float(ended.load_kwh[0]),
+            float((ended.grid_kwh + ended.aside_kwh)[0]),
+            float(ended.stored_kwh[0]),
+        )
         passed_kwh = np.asarray(ended.passed_kwh).item()
         row = Row(int(ended.start_s[0]), self._settings.interval_s, *energies_kwh, protected_share, passed_kwh)
         if math.isfinite(row.load_kwh):

@@ -43,7 +43,7 @@ USUAL_LAG_S = 3.0
 LONGEST_TICK_S = 10.0
 """Devices that time out can stretch a tick, but not beyond this."""
 EVENTS_KEPT = 20
-IDLE = Tick(Command(np.zeros(1), np.zeros(1), np.zeros(1, dtype=int), np.zeros(1, dtype=int)), None)
+IDLE = Tick(Command(*np.zeros((4, 1)), *np.zeros((2, 1), dtype=int)), None, None)
 
 
 class WallClock(Clock, Protocol):

@@ -8,16 +8,22 @@ from hypothesis import strategies as st
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.guard import Guard
 from controller.core.settings import Site
-from controller.core.snapshot import Limit, Snapshot
+from controller.core.snapshot import Limit, Pulsing, Snapshot
 
 BATTERY = BatterySpec(capacity_kwh=5, charge_kw=2, discharge_kw=3, efficiency=0.81, headroom_kwh=0.45)
 ON_L2 = (0.0, 1.0, 0.0)
 
 
-def check(wanted_kw, battery=BATTERY, site=Site(), balancing=False, hold_s=3600.0, **readings):  # noqa: B008
+def command_for(wanted_kw, battery=BATTERY, site=None, balancing=False, hold_s=3600.0, export_kw=0.0, **readings):
+    pulsing = Pulsing(*np.array(readings.pop("pulsing"), dtype=float)[:, None]) if "pulsing" in readings else None
     readings = {"load_kw": 4.0, "stored_kwh": 2.5, "battery_kw": 0.0, "time_s": 0.0, "utc_offset_s": 0.0} | readings
-    snapshot = Snapshot(hold_s=hold_s, **{name: np.array([value], dtype=float) for name, value in readings.items()})
-    command = Guard(Batteries.of([battery]), site).check(np.array([wanted_kw], dtype=float), snapshot, balancing)
+    arrays = {name: np.array([value], dtype=float) for name, value in readings.items()}
+    guard, now = Guard(Batteries.of([battery]), site or Site()), Snapshot(hold_s=hold_s, pulsing=pulsing, **arrays)
+    return guard.check(np.array([wanted_kw], dtype=float), now, balancing, export_kw)
+
+
+def check(*args, **conditions):
+    command = command_for(*args, **conditions)
     return command.battery_kw[0], Limit(int(command.binding[0])), Limit(int(command.yielded[0]))
 
 
@@ -58,6 +64,12 @@ def check(wanted_kw, battery=BATTERY, site=Site(), balancing=False, hold_s=3600.
         (0, {"site": Site(export_limit_kw=3), "load_kw": -4}, 1, Limit.EXPORT_LIMIT),
         (9, {"site": Site(grid_charging=False)}, 0, Limit.NO_GRID_CHARGING),
         (9, {"site": Site(grid_charging=False), "load_kw": -0.3}, 0.3, Limit.NO_GRID_CHARGING),
+        (-9, {"load_kw": 0.4, "export_kw": 0.3}, -0.7, Limit.NO_EXPORT),
+        (-9, {"load_kw": 0.4, "export_kw": 0.3, "site": Site(export_limit_kw=0.1)}, -0.5, Limit.EXPORT_LIMIT),
+        (-9, {"load_kw": 2.3, "pulsing": (-1, -2, 0)}, -0.3, Limit.NO_EXPORT),
+        (9, {"site": Site(fuse_kw=3), "load_kw": 0.3, "pulsing": (1, 0, 2)}, 0.7, Limit.FUSE),
+        (9, {"site": Site(fuse_kw=3), "phase_load_kw": [0.3], "pulsing": (1, 0, 2)}, 0.7, Limit.FUSE),
+        (9, {"site": Site(grid_charging=False), "load_kw": -2.5, "pulsing": (1, 0, 2)}, 0.5, Limit.NO_GRID_CHARGING),
         (1, {"load_kw": math.nan}, 0, Limit.NO_DATA),
         (1, {"stored_kwh": math.nan}, 0, Limit.NO_DATA),
         (math.nan, {}, 0, Limit.NO_DATA),
@@ -65,6 +77,11 @@ def check(wanted_kw, battery=BATTERY, site=Site(), balancing=False, hold_s=3600.
 )
 def test_each_limit_holds_and_is_named(wanted_kw, conditions, power_kw, binding):
     assert check(wanted_kw, **conditions) == (pytest.approx(power_kw), binding, 0)
+    command = command_for(wanted_kw, **conditions)
+    assert command.lowest_kw <= command.battery_kw <= command.highest_kw
+    assert (command.lowest_kw, command.highest_kw) == tuple(check(kw, **conditions)[0] for kw in (-99, 99)) or (
+        math.isnan(wanted_kw)
+    )
 
 
 def test_where_one_phase_needs_relief_and_another_exports_too_much_no_import_is_added():

@@ -68,6 +68,22 @@ def test_an_unmetered_car_passes_through_and_a_shower_is_hidden():
     assert trace.stored_kwh.min() > 2.5
 
 
+def with_nightly_car(home, kw, start_h, hours):
+    edges_h = np.arange(len(home.load_kwh) + 1) * home.step_s / 3600
+    charged_h = edges_h // 24 * hours + np.clip(edges_h % 24 - start_h, 0, hours)
+    return replace(home, meter_id=f"{kw}/{start_h}", load_kwh=home.load_kwh + kw * np.diff(charged_h))
+
+
+@pytest.mark.parametrize(("step_s", "days"), [(60, 2), (1800, 21)])
+def test_a_car_is_recognised_by_default_and_from_the_start(step_s, days):
+    home = demo_home(0, days, step_s)
+    cars = [(7.4, 1, 1.5), (7.4, 1.2, 3), (7.4, 0, 4), (11, 0, 9), (11, 2.25, 2), (22, 1, 1)]
+    homes = [home, *(with_nightly_car(home, *car) for car in cars)]
+    traces = replay(homes, Setup(battery=BatterySpec(10, 5, 5)))
+    alone_kwh, *with_cars_kwh = (-np.minimum(trace.rows.battery_kwh, 0).sum() for trace in traces)
+    assert max(with_cars_kwh) < 1.5 * alone_kwh
+
+
 def test_a_home_with_a_car_still_hides_its_water_heater():
     load_kwh = np.full(6 * 48, 0.15)
     load_kwh[40:44] += 5.5

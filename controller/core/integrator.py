@@ -1,0 +1,115 @@
+"""Turns snapshots into the energies of meter intervals.
+
+Between two snapshots, the load is taken to have held its earlier value and the battery its later one. For a recording
+that is exact, and at 1 Hz it is as good as any other rule. Time without data counts for nothing: an interval's
+energies are the mean powers of its measured part, times its length.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from controller.core.big_loads import Onset
+from controller.core.policy import Interval
+from controller.core.snapshot import Snapshot
+from models.arrays import Floats, Ints
+from models.days import HOUR_S
+
+LEAST_COVERAGE = 0.8
+
+
+class OpenInterval(NamedTuple):
+    """What has been measured of the interval in progress."""
+
+    start_s: Floats
+    start_stored_kwh: Floats
+    measured_h: Floats
+    load_kwh: Floats
+    battery_kwh: Floats
+    passed_kwh: Floats
+    aside_kwh: Floats
+
+
+class IntervalIntegrator:
+    start_s: Floats
+    slot: Ints
+    start_stored_kwh: Floats
+    remaining_h: float
+
+    def __init__(self, rows: int, interval_s: int) -> None:
+        self._interval_s = interval_s
+        self._previous: Snapshot | None = None
+        self._resumed: OpenInterval | None = None
+        self._totals = np.zeros((5, rows))
+        """The last five fields of `OpenInterval`."""
+        self.measured_h, self.load_kwh, self.battery_kwh = self._totals[:3]
+
+    @property
+    def open_interval(self) -> OpenInterval | None:
+        if self._previous is None:
+            return self._resumed
+        return OpenInterval(self.start_s, self.start_stored_kwh, *self._totals.copy())
+
+    def resume(self, interval: OpenInterval | None) -> None:
+        """Before the first snapshot: carry on with what an earlier run had measured."""
+        self._resumed = interval
+
+    def advance(self, now: Snapshot, aside_kw: Floats | None) -> Interval | None:
+        """Account for the time up to `now`. Return the interval that ended in it, if one did.
+
+        `now.load_kw` is the home less `now.big_load_kw`. `aside_kw` of the battery's power went to big loads.
+        """
+        previous, self._previous = self._previous, now
+        time_s = now.time_s.item(0)
+        elapsed_s = (time_s + now.utc_offset_s.item(0)) % self._interval_s
+        self.remaining_h = (self._interval_s - elapsed_s) / HOUR_S
+        if previous is not None:
+            from_s = previous.time_s.item(0)
+            until_s = min(time_s, from_s + previous.hold_s)
+            self._add(previous, now, aside_kw, min(until_s, self.start_s.item(0) + self._interval_s) - from_s)
+        elif self._resumed is not None:
+            self._open(now, self._resumed.start_s)
+            self.start_stored_kwh, self._totals[:] = self._resumed.start_stored_kwh, self._resumed[2:]
+        else:
+            self._open(now, now.time_s - elapsed_s)
+
+        if abs(time_s - elapsed_s - self.start_s.item(0)) < 0.5:
+            return None
+        ended = self._close(now)
+        self._open(now, now.time_s - elapsed_s)
+        if previous is not None:
+            self._add(previous, now, aside_kw, until_s - max(from_s, time_s - elapsed_s))
+        return ended
+
+    def set_aside(self, onset: Onset, now: Snapshot) -> None:
+        """Take the start of a big load off the home's account, as far as it fell within the open interval."""
+        if self._previous is not None:
+            open_h = abs(now.time_s.item(0) - self.start_s.item(0)) / HOUR_S
+            load_kwh, battery_kwh = np.array(onset[1:]) * np.minimum(open_h / np.maximum(onset.hours, 1e-9), 1.0)
+            self._totals[1:] += -load_kwh, -battery_kwh, load_kwh, battery_kwh
+
+    def _add(self, earlier: Snapshot, later: Snapshot, aside_kw: Floats | None, seconds: float) -> None:
+        if seconds <= 0:
+            return
+        measured = np.isfinite(earlier.load_kw + later.battery_kw)
+        powers_kw = np.zeros(self._totals.shape)
+        powers_kw[0], powers_kw[1], powers_kw[2] = 1.0, earlier.load_kw, later.battery_kw
+        if earlier.big_load_kw is not None:
+            powers_kw[3] = earlier.big_load_kw
+        if aside_kw is not None:
+            powers_kw[2], powers_kw[4] = later.battery_kw - aside_kw, aside_kw
+        np.add(self._totals, powers_kw * (seconds / HOUR_S), out=self._totals, where=measured)
+
+    def _open(self, now: Snapshot, start_s: Floats) -> None:
+        self.start_s = np.rint(start_s)
+        self.slot = ((self.start_s + now.utc_offset_s) // self._interval_s).astype(np.int64)
+        self.start_stored_kwh = now.stored_kwh
+        self._totals[:] = 0.0
+
+    def _close(self, now: Snapshot) -> Interval:
+        coverage = self.measured_h * (HOUR_S / self._interval_s)
+        coverage = np.where(coverage >= LEAST_COVERAGE, coverage, np.nan)
+        load_kwh, battery_kwh, passed_kwh, aside_kwh = self._totals[1:] / coverage
+        return Interval(
+            self.start_s, self.slot, load_kwh, load_kwh + battery_kwh, now.stored_kwh, passed_kwh, aside_kwh
+        )
