@@ -97,7 +97,9 @@ class BigLoads:
         rows, settings = len(homes.batteries), homes.settings
         self._batteries, self._interval_s = homes.batteries, settings.interval_s
         self._least_threshold_kw = settings.pass_through_kw or DEFAULT_THRESHOLD_KW
-        self._times_mean, self._plain_share = (0, 1) if settings.pass_through_kw else (DEFAULT_TIMES_MEAN, PLAIN_SHARE)
+        self._times_mean, self._plain_share = (
+            (0.0, 1.0) if settings.pass_through_kw else (DEFAULT_TIMES_MEAN, PLAIN_SHARE)
+        )
         self._threshold_kw = np.full(rows, self._least_threshold_kw)
         self._mean_kw, self._usual_kw = np.full((2, rows), TYPICAL_KW)
         self._watched_s = np.full(rows, DAY_S / 2)

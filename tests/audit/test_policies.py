@@ -138,6 +138,6 @@ def test_under_solar_the_default_leaks_less_than_self_consumption():
     home = with_solar(synthetic_home(3, 21, 1800), 8, seed=0)
     rebuilt = {}
     for policy in ("smooth", "self-consumption"):
-        (trace,) = replay([home], Setup(Settings(policy), BatterySpec(10, 5, 5)))
+        (trace,) = replay([home], Setup(Settings(policy, pass_through_kw=60), BatterySpec(10, 5, 5)))
         rebuilt[policy] = reconstruction(Readings.of(trace, home, warmup_days=3))[1].value
     assert rebuilt["smooth"] < rebuilt["self-consumption"]

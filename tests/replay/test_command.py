@@ -82,7 +82,7 @@ def test_flags_override_the_config(sim, write_homes):
 
 
 def test_the_veil_is_set_by_the_config_or_a_flag(sim, write_homes):
-    Path("config.toml").write_text(CONFIG.replace('policy = "best-effort"', "veil_strength = 3"))
+    Path("config.toml").write_text(CONFIG.replace('policy = "best-effort"', "veil_strength = 3\npass_through_kw = 60"))
 
     def roughness(*flags):
         out = sim("replay", write_homes(1), "--config", "config.toml", "--json", *flags)[1]
