@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from sim.recordings.options import ReadOptions
+from sim.recordings.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from sim.recordings.dataset import Dataset

@@ -7,15 +7,16 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from models.arrays import Floats
+from models.arrays import Bools, Floats
 from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import duration_text, utc_text
 from sim.recordings.intervals import Grid, Intervals, intervals_of, is_regular, without_jitter
 from sim.recordings.limits import MAX_HOME_INTERVALS, MAX_POWER_KW, MAX_SILENCE_YEARS, MAX_STEP_S
-from sim.recordings.options import ReadOptions
+from sim.recordings.read_options import ReadOptions
 from sim.recordings.recording import Recording
+from sim.recordings.roles import BATTERY_ROLES, SIGNS, Role
 from sim.recordings.samples import Samples, samples_of, spread_out
-from sim.recordings.series import Job, Kind, Role, Series, grouped, joined
+from sim.recordings.series import Job, Kind, Series, grouped, joined
 
 YEAR_S = 365.25 * DAY_S
 ALWAYS_ALLOWED_INTERVALS = 1_000_000
@@ -26,36 +27,42 @@ Track = tuple[Series, Intervals | Samples]
 
 def assemble(parts: Sequence[Series], job: Job) -> Recording | None:
     """`None` if the meter has no reading on the chosen days."""
-    every_series = [_in_order(joined(group), job) for group in grouped(parts, key=lambda series: series.name)]
+    every_series = [joined(group) for group in grouped(parts, key=lambda series: series.name)]
     tracks = [_track(series, job) for series in every_series if not np.isnan(series.values).all()]
-    flows = [track for track in tracks if track[0].role is not Role.CHANNEL]
+    flows = [track for track in tracks if track[0].in_load]
     if not flows:
         return None
-    leading = [track for track in flows if track[0].role is Role.IMPORT] or flows
+    leading = [track for track in flows if SIGNS[track[0].role] > 0 and track[0].role not in BATTERY_ROLES] or flows
     grid = _grid(leading, flows, job.options)
-    load_kwh, solar_kwh = _net_load(flows, leading, grid, job)
+    is_known = np.any([~np.isnan(energy.on(grid)) for _, energy in leading], axis=0) if len(flows) > 1 else np.True_
+    terms = [(track[0], _term(track, grid, is_known, job)) for track in tracks if track[0].role is not Role.CHANNEL]
+    load_kwh = np.where(is_known, sum(kwh for series, kwh in terms if series.in_load), np.nan)
     if np.isnan(load_kwh).all():
         return None
     channels_kwh = {series.name: _channel(energy, grid) for series, energy in tracks if series.role is Role.CHANNEL}
-    if np.nansum(solar_kwh):
-        channels_kwh["solar"] = solar_kwh
+    for name, roles in (("solar", [Role.SOLAR]), ("battery_kwh", BATTERY_ROLES)):
+        if np.nan_to_num(total_kwh := np.sum([kwh for series, kwh in terms if series.role in roles], axis=0)).any():
+            channels_kwh[name] = 0.0 - total_kwh
     return Recording(parts[0].meter_id, grid.start_s, grid.step_s, load_kwh, parts[0].timezone, channels_kwh)
 
 
-def _net_load(flows: Sequence[Track], leading: Sequence[Track], grid: Grid, job: Job) -> tuple[Floats, Floats]:
-    """The load and the solar in it. A gap in any flow is a gap in the load."""
-    totals_kwh = {role: np.zeros(grid.rows) for role in (Role.IMPORT, Role.EXPORT, Role.SOLAR)}
-    is_known = np.zeros(grid.rows, dtype=np.bool_)
-    for series, energy in flows:
-        energy_kwh = energy.on(grid)
-        _check_size(series, energy_kwh, grid)
-        if any(series is leader for leader, _ in leading):
-            is_known |= ~np.isnan(energy_kwh)
-        _zero_outside(energy_kwh, series.name, energy.span_s, grid, job)
-        counts_down = series.role is not Role.IMPORT and np.nansum(energy_kwh) < 0  # Some files sign their outflow.
-        totals_kwh[series.role] += -energy_kwh if counts_down else energy_kwh
-    load_kwh = totals_kwh[Role.IMPORT] - totals_kwh[Role.EXPORT] - totals_kwh[Role.SOLAR]
-    return np.where(is_known, load_kwh, np.nan), totals_kwh[Role.SOLAR]
+def on_one_grid(every_series: Sequence[Series], options: ReadOptions) -> tuple[Grid, list[Floats]]:
+    """For comparing them."""
+    tracks = [_track(series, Job(options)) for series in every_series]
+    flows = [track for track in tracks if track[0].role is not Role.CHANNEL]
+    grid = _grid(flows, flows, options)
+    return grid, [_channel(energy, grid) for _, energy in tracks]
+
+
+def _term(track: Track, grid: Grid, is_known: Bools | np.bool_, job: Job) -> Floats:
+    """What a flow adds to the load. Its gaps are the load's, unless it writes nothing where others write a zero."""
+    series, energy = track
+    energy_kwh = _channel(energy, grid)
+    _check_size(series, energy_kwh, grid)
+    _zero_outside(energy_kwh, series.name, energy.span_s, grid, job)
+    if is_known.ndim and series.values.all() and np.isnan(energy_kwh[is_known]).mean() > 0.1:
+        energy_kwh = np.nan_to_num(energy_kwh)
+    return SIGNS[series.role] * energy_kwh
 
 
 def _channel(energy: Intervals | Samples, grid: Grid) -> Floats:
@@ -98,7 +105,7 @@ def _may_sample_twice_a_second(series: Series) -> bool:
 
 
 def _track(series: Series, job: Job) -> Track:
-    series = without_jitter(series)
+    series = without_jitter(_in_order(series, job))
     if series.kind is Kind.ENERGY or (series.kind is Kind.POWER and is_regular(series)):
         intervals = intervals_of(series)
         if intervals.durations_s.min() < intervals.step_s:

@@ -9,11 +9,12 @@ ALWAYS_UNPACKED_BYTES = 32 * 2**20
 MAX_ARCHIVE_MEMBERS = 20_000
 MAX_METERS = 100_000
 """In one table."""
+MAX_LABELS = 500
+"""Kinds of row in one table."""
 MAX_COLUMNS = 20_000
 MAX_CELLS = 300_000_000
 MAX_XML_BYTES = 200 * 2**20
 
-FIRST_YEAR, LAST_YEAR = 1970, 2099
 MAX_SILENCE_YEARS = 10
 """Between two readings of one home."""
 MAX_STEP_S = 3600

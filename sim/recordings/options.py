@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from controller.errors import InputError
+from sim.recordings.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from sim.recordings.dataset import Dataset
@@ -17,27 +17,6 @@ if TYPE_CHECKING:
 UNITS = ("kWh", "Wh", "kW", "W")
 SYNTHETIC_DAYS = 28
 SYNTHETIC_STEP_S = 1800
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """Which homes and days to keep, and what a file leaves unsaid. `None` means: as the file says."""
-
-    meters: tuple[str, ...] = ()
-    meters_from: Path | None = None
-    start: datetime | None = None
-    end: datetime | None = None
-    """The first instant left out. Without a zone, `start` and `end` are on the recording's clock."""
-    timezone: str | None = None
-    unit: str | None = None
-    columns: tuple[str, ...] = ()
-    cumulative: bool | None = None
-    stamps: str | None = None
-    """`start` or `end`."""
-    date_order: str | None = None
-    """`dmy` or `mdy`."""
-    decimal: str | None = None
-    """`point` or `comma`."""
 
 
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +36,8 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("settling what a file leaves open").add_argument
     add("--timezone", type=_zone_name, metavar="ZONE", help="the home's clock, as Europe/Dublin")
     add("--unit", type=_unit_name, choices=UNITS, help="the unit of the readings")
-    add("--column", action="append", default=[], metavar="NAME", help="a column or entity of the load; may repeat")
+    add("--column", action="append", default=[], metavar="NAME[=ROLE]", help="a column of the load; may repeat")
+    add("--wide", action="store_true", help="each column is a home")
     add("--cumulative", action=argparse.BooleanOptionalAction, help="the readings are a register that counts up")
     add("--stamps", choices=("start", "end"), help="the end of its interval that a time stamp marks")
     add("--date-order", choices=("dmy", "mdy"), help="whether 01/02/2024 has the day or the month first")
@@ -77,6 +57,8 @@ def options_from(args: argparse.Namespace) -> ReadOptions:
         stamps=args.stamps,
         date_order=args.date_order,
         decimal=args.decimal,
+        wide=args.wide,
+        site_timezone=_site_timezone(args.config) if getattr(args, "config", None) else None,
     )
 
 
@@ -95,6 +77,14 @@ def dataset_from(args: argparse.Namespace) -> Dataset:
 
     home = demo_home(getattr(args, "seed", None) or 0, SYNTHETIC_DAYS, SYNTHETIC_STEP_S)
     return Dataset([home], format="Synthetic home (built in, not measured)", synthetic=True)
+
+
+def _site_timezone(path: Path) -> str | None:
+    """A system's zone may have no name."""
+    from controller.config import load_config
+
+    name = str(load_config(path, steering=False).timezone())
+    return name if name in available_timezones() else None
 
 
 def _first_instant(text: str) -> datetime:

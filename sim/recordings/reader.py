@@ -6,26 +6,23 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePath
 
-import numpy as np
-
 from controller.errors import InputError
-from models.days import HOUR_S
+from controller.tables.header import NoTimesError
+from controller.tables.table import SAMPLE_CHARS, separator_of
+from sim.recordings.cells import tables_in
+from sim.recordings.cer import is_cer, read_cer
+from sim.recordings.channels import LABELS_FILE, into_homes, is_channel, read_channel
 from sim.recordings.dataset import Dataset
 from sim.recordings.files import Source, sources_in
-from sim.recordings.formats.cer import is_cer, read_cer
-from sim.recordings.formats.channels import LABELS_FILE, into_homes, is_channel, read_channel
-from sim.recordings.formats.green_button import read_green_button
-from sim.recordings.formats.header import NotReadingsError
-from sim.recordings.formats.nem12 import is_nem12, read_nem12
-from sim.recordings.formats.tabular import read_tabular
-from sim.recordings.formats.units import IMPLAUSIBLE_KW
+from sim.recordings.green_button import read_green_button
 from sim.recordings.homes import assemble
 from sim.recordings.limits import MAX_INTERVALS
-from sim.recordings.options import ReadOptions
+from sim.recordings.nem12 import is_nem12, read_nem12
+from sim.recordings.read_options import ReadOptions
 from sim.recordings.recording import Recording
 from sim.recordings.selection import wanted_meters
 from sim.recordings.series import Job, Series, grouped
-from sim.recordings.table import SAMPLE_CHARS, Table, separator_of, tables_in
+from sim.recordings.tabular import read_tables
 
 BAD_HOMES_TOLERATED = 0.01
 """A large trial always has a few faulty meters. Beyond this share, the fault is the file's."""
@@ -49,8 +46,6 @@ def read_dataset(paths: Sequence[Path], options: ReadOptions) -> Dataset:
     if not homes:
         of_listed = f" of the meters in {options.meters_from}" if options.meters_from else ""
         raise InputError(f"{_listed(paths)}: no readings{of_listed}{_on_chosen_days(options)}.")
-    if any(np.nanmean(home.load_kwh) * HOUR_S / home.step_s > IMPLAUSIBLE_KW for home in homes):
-        job.notes.append(f"A load averages over {IMPLAUSIBLE_KW:.0f} kW, which no home does. Check the unit (--unit).")
     formats, units, notes = (tuple(dict.fromkeys(each)) for each in (job.formats, job.units, job.notes))
     return Dataset(homes, " and ".join(formats), " and ".join(units), notes)
 
@@ -64,7 +59,7 @@ def _meters(sources: Sequence[Source], job: Job) -> Iterator[Callable[[], list[S
         meter_id = source.stem if stems[source.stem] == 1 else f"{source.path.parent.name}/{source.stem}".lstrip("/")
         try:
             _read_source(source, meter_id, found, job)
-        except NotReadingsError as error:
+        except NoTimesError as error:
             if source.is_named:
                 raise
             job.notes.append(f"Passed over {error}")
@@ -80,27 +75,17 @@ def _read_source(source: Source, meter_id: str, found: Found, job: Job) -> None:
         if sample.lstrip().startswith("<"):
             found.series += read_green_button(source, job)
             return
-        separator = separator_of(sample)
+        separator = separator_of(str(source.path), sample)
         if is_cer(sample, separator):
             found.cer_files.append((source, separator))
             return
-    tables, passed_over = tables_in(source), []
-    for table in tables:
-        try:
-            _read_table(source, table, meter_id, found, job)
-        except NotReadingsError as error:
-            passed_over.append(error)
-    if len(passed_over) == len(tables):
-        raise passed_over[0] if tables else NotReadingsError(f"{source.path}: the file is empty.")
-
-
-def _read_table(source: Source, table: Table, meter_id: str, found: Found, job: Job) -> None:
-    if is_nem12(table):
-        found.series += read_nem12(table, job)
-    elif is_channel(table):
-        found.channels[source.path] = read_channel(source, table, job)
+    tables = tables_in(source)
+    if tables and is_nem12(tables[0]):
+        found.series += read_nem12(tables[0], job)
+    elif tables and is_channel(tables[0]):
+        found.channels[source.path] = read_channel(source, tables[0], job)
     else:
-        found.series += read_tabular(table, meter_id, job)
+        found.series += read_tables(tables, meter_id, job)
 
 
 def _assemble_all(meters: Iterable[Callable[[], list[Series]]], job: Job) -> list[Recording]:

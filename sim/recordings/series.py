@@ -3,24 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints
-from sim.recordings.options import ReadOptions
+from sim.recordings.read_options import ReadOptions
+from sim.recordings.roles import Role
 
-
-class Role(Enum):
-    IMPORT = auto()
-    """Adds to the load."""
-    EXPORT = auto()
-    """Is taken from the load."""
-    SOLAR = auto()
-    """Generation beside gross consumption: taken from the load, and kept as the channel `solar`."""
-    CHANNEL = auto()
-    """Kept by name, with no effect on the load."""
+AnySeries = TypeVar("AnySeries", bound="Series")
 
 
 class Kind(Enum):
@@ -30,13 +23,6 @@ class Kind(Enum):
     """kW."""
     REGISTER = auto()
     """kWh since some earlier moment."""
-
-
-UNIT_SCALES = {"kWh": 1.0, "Wh": 1e-3, "kW": 1.0, "W": 1e-3}
-
-
-def kind_of(unit: str) -> Kind:
-    return Kind.ENERGY if unit.endswith("h") else Kind.POWER
 
 
 @dataclass(frozen=True)
@@ -55,6 +41,8 @@ class Series:
     stamps_at_end: bool = False
     logged_on_change: bool = False
     """A silence means that the value stood still."""
+    in_load: bool = True
+    """Solar and battery flows are also kept where the load is made of others."""
 
     def error(self, row: int, cause: str) -> InputError:
         return InputError(f"{self.place(row)}: {cause}")
@@ -87,7 +75,7 @@ def at_lines(source: str, lines: NDArray[np.integer]) -> Callable[[int], str]:
     return lambda row: f"{source}, line {lines[row]}"
 
 
-def joined(parts: Sequence[Series]) -> Series:
+def joined(parts: Sequence[AnySeries]) -> AnySeries:
     """Pieces of one series, such as monthly files, end to end."""
     first = parts[0]
     if len(parts) == 1:
@@ -111,8 +99,8 @@ def joined(parts: Sequence[Series]) -> Series:
     )
 
 
-def grouped(all_series: Iterable[Series], key: Callable[[Series], str]) -> list[list[Series]]:
-    groups: dict[str, list[Series]] = {}
+def grouped(all_series: Iterable[AnySeries], key: Callable[[AnySeries], object]) -> list[list[AnySeries]]:
+    groups: dict[object, list[AnySeries]] = {}
     for series in all_series:
         groups.setdefault(key(series), []).append(series)
     return list(groups.values())

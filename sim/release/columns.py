@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from controller.errors import InputError
+from controller.tables.header import with_names
+from controller.tables.numbers import MISSING, NUMBER, parse_numbers
+from controller.tables.table import shown
+from controller.tables.words import words
 from models.arrays import Bools, Floats
 from sim.output import replacing
-from sim.recordings.numbers import MISSING, NUMBER, parse_number_columns, shown
+from sim.recordings.cells import PolarsTable, read_table
 from sim.recordings.spreadsheet import FORMULA_STARTS, as_text
-from sim.recordings.table import Table, read_table, words
 
 STARTS_WITH_NUMBER = r"^[-+−€$£]?\s?[.,]?\d"
 DATE_OR_CLOCK = r"\d{1,4}[-/]\w{1,3}[-/]\d|^\d{1,4}\.\s?\d{1,2}\.\s?\d|\d:\d\d|^\d{1,2}\.? \p{L}{3,}\.?,? \d"
@@ -24,7 +27,7 @@ HEAD_ROWS = 200
 
 @dataclass(frozen=True)
 class Columns:
-    table: Table
+    table: PolarsTable
     """Without a header, the columns are `column1`, `column2`..."""
     has_header: bool
     decimal: str | None = None
@@ -60,24 +63,20 @@ class Columns:
 
     def numbers(self, names: Sequence[str]) -> Floats:
         """A row for each column, with NaN for a missing value."""
-        return parse_number_columns(self.table, names, self.decimal) if names else np.empty((0, len(self.table)))
+        return parse_numbers(self.table, names, self.decimal) if names else np.empty((0, len(self.table)))
 
 
 def read_columns(path: Path, header: bool | None = None, decimal: str | None = None) -> Columns:
     """Without titles, units and totals. `header` settles whether the first row holds names, where that is unclear."""
     table = read_table(path)
-    table = table.rows_from(_first_table_row(table.cells.head(HEAD_ROWS)))
+    table = table.take(slice(_first_table_row(table.cells.head(HEAD_ROWS)), None))
     if header is None:
         header = _starts_with_header(table)
+    table = table.renamed({column.name: column.name for column in table.cells if column.null_count() < len(column)})
     if header:
-        if any(
-            re.fullmatch(r"\^.*\$", name or "") for name in table.cells.row(0)
-        ):  # Polars would take it as a pattern.
+        if any(re.fullmatch(r"\^.*\$", name or "") for name in table.cells.row(0)):  # Polars takes it for a pattern.
             raise table.error(0, "a column's name may not both start with ^ and end with $.")
-        table = _without_units(table.with_header(0))
-    else:
-        used = [column for column in table.cells if column.null_count() < len(column)]
-        table = replace(table, cells=pl.DataFrame(used))
+        table = _without_units(with_names(table, table.cells.row(0)).take(slice(1, None)))
     table = _without_footer(table)
     if not len(table):
         raise InputError(f"{path} has a header but no rows.")
@@ -112,7 +111,7 @@ def _first_table_row(head: pl.DataFrame) -> int:
     return widest if filled[widest] >= max(usual - 1, min(usual, 2)) else first_data
 
 
-def _starts_with_header(table: Table) -> bool:
+def _starts_with_header(table: PolarsTable) -> bool:
     """Names stand above numbers or dates, or do not come again in their columns."""
     head = table.cells.head(HEAD_ROWS)
     if _has_words_among_numbers(head)[0]:
@@ -126,17 +125,17 @@ def _starts_with_header(table: Table) -> bool:
     return True
 
 
-def _without_units(table: Table) -> Table:
+def _without_units(table: PolarsTable) -> PolarsTable:
     """A row of units has no digit where the other rows have figures, and shares no text with them."""
     head = table.cells.head(HEAD_ROWS)
     units = [column[0] for column in head if column[0] and _holds_figures(column.slice(1))]
     has_unit = any(not re.search(MISSING, unit) for unit in units)
     has_figure = any(re.search(STARTS_WITH_NUMBER, unit) for unit in units)
     shares_text = any(column[0] and (column == column[0]).sum() > 1 for column in head)
-    return table.rows_from(1) if has_unit and not (has_figure or shares_text) else table
+    return table.take(slice(1, None)) if has_unit and not (has_figure or shares_text) else table
 
 
-def _without_footer(table: Table) -> Table:
+def _without_footer(table: PolarsTable) -> PolarsTable:
     """A last row that calls itself a total, or is a lone remark under three columns or more."""
     if len(table) < 2:
         return table

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from controller.errors import InputError
+from controller.tables.table import shown
 from models.arrays import Floats, Ints
-from sim.recordings.numbers import shown
 from sim.release.columns import IDENTIFIER_NAME, Columns
 from sim.release.density import normal_scores
 from sim.release.synthesis import CROWD, MOST_LEVELS, Records

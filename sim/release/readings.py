@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from controller.errors import InputError
+from controller.tables.words import words
 from models.arrays import Floats
-from sim.recordings.table import words
 from sim.release.columns import IDENTIFIER_NAME, STARTS_WITH_NUMBER, Columns
 
 TIME_NAME = re.compile(r"(unix |epoch )?(time|timestamp)( utc| s)?|date|datetime|epoch|unix|year|month|interval")

@@ -144,12 +144,14 @@ def _tariff(args: argparse.Namespace, configured: Tariff | None) -> Tariff | Non
 
 
 def _price_series(args: argparse.Namespace) -> PriceSeries:
-    from controller.core.tariff import PriceSeries
-    from sim.recordings.options import options_from
-    from sim.recordings.prices import read_prices
+    from zoneinfo import ZoneInfo
 
-    prices = read_prices(args.prices, options_from(args))
-    return PriceSeries(prices.times_s.astype(float), prices.prices)
+    from controller.config.prices import prices_in
+    from sim.recordings.cells import read_table
+    from sim.recordings.options import options_from
+
+    options = options_from(args)
+    return prices_in(read_table(args.prices), ZoneInfo(options.home_clock("UTC")), options.date_order, options.decimal)
 
 
 def _periods(text: str) -> tuple[tuple[int, float], ...]:

@@ -1,6 +1,10 @@
+import argparse
+import shlex
+
 import pytest
 
 from sim.recordings import ReadOptions, read_recordings
+from sim.recordings.options import add_recording_arguments, dataset_from
 
 
 @pytest.fixture
@@ -22,3 +26,10 @@ def read(save):
     return lambda content, name="home.csv", **options: (
         read_recordings([save(content, name)], ReadOptions(**options)).homes
     )
+
+
+@pytest.fixture(scope="session")
+def read_as_typed():
+    """A function that gives a file's dataset under options as a user types them."""
+    add_recording_arguments(parser := argparse.ArgumentParser())
+    return lambda path, options="": dataset_from(parser.parse_args([str(path), *shlex.split(options)]))

@@ -84,7 +84,7 @@ def test_home_assistant_nets_its_tariffs_and_ignores_other_entities(read):
 def test_home_assistant_does_not_guess_between_entities_or_units(read):
     header = "entity_id,state,last_changed"
     with pytest.raises(InputError, match="--column"):
-        read([header, *hourly([1, 2], "sensor.house,{v},{t}"), *hourly([1, 2], "sensor.garage,{v},{t}")])
+        read([header, *hourly([1, 2], "sensor.house,{v},{t}"), *hourly([1, 4], "sensor.garage,{v},{t}")])
     watts = [header, *hourly([300, 900, 200, 700, 100], "sensor.house,{v},{t}")]
     with pytest.raises(InputError, match="--unit"):
         read(watts)

@@ -10,8 +10,7 @@ import polars as pl
 import pytest
 
 from controller.errors import InputError
-from sim.recordings import ReadOptions, read_recordings
-from sim.recordings.prices import read_prices
+from sim.recordings import read_recordings
 from sim.recordings.spreadsheet import as_text
 
 START = datetime(2024, 1, 13, 22, tzinfo=UTC)
@@ -240,16 +239,3 @@ def test_a_trace_reads_back_with_its_channels(read):
 
     assert_is_the_clean_home(homes := read([*one, *table(header, row + "0,7,0,none", ISO + "Z")[1:]]))
     assert [homes[0].channels_kwh[f"{policy}/grid_kwh"][0] for policy in ("smooth", "none")] == [1.5, 7]
-
-
-def test_prices_may_be_negative_unsorted_and_local(save):
-    lines = ["Time;Price", "13.01.2024 01:00;-0,02", "13.01.2024 00:00;0,30"]
-    prices = read_prices(save(lines), ReadOptions(timezone="Europe/Berlin"))
-    assert prices.prices.tolist() == [0.30, -0.02]
-    assert prices.times_s[1] == datetime(2024, 1, 13, tzinfo=UTC).timestamp()
-
-
-@pytest.mark.parametrize(("line", "cause"), [("2024-01-13 01:00,", "missing"), ("2024-01-13 00:00,2", "another price")])
-def test_a_bad_price_is_named(save, line, cause):
-    with pytest.raises(InputError, match=f"line 3: .*{cause}"):
-        read_prices(save(["time,price", "2024-01-13 00:00,1", line]))

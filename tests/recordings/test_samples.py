@@ -176,3 +176,13 @@ def test_uci_sub_meters_are_watt_hours(shared_data):
 def test_tables_that_are_not_readings_are_refused(shared_data, name):
     with pytest.raises(InputError):
         read_recordings([shared_data / name])
+
+
+def test_exports_in_other_layouts_give_their_total_and_first_stamp(shared_data, read_as_typed, subtests):
+    expected = rows_of(shared_data / "failing/exports/expected.csv")[1:]
+    assert len(expected) == 27
+    for name, _, options, kwh, start in expected:
+        with subtests.test(name):
+            (home,) = read_as_typed(shared_data / "failing/exports" / name, options).homes
+            assert home.load_kwh.sum() == pytest.approx(float(kwh), abs=1e-3)
+            assert home.start_s == datetime.fromisoformat(start).timestamp()

@@ -15,11 +15,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from controller.tables.numbers import parse_numbers
+from controller.tables.table import shown
 from models.arrays import Floats, Ints
+from sim.recordings.cells import PolarsTable, split_cells
 from sim.recordings.files import Source
-from sim.recordings.numbers import parse_numbers, shown
-from sim.recordings.series import Job, Kind, Role, Series, at_lines, joined
-from sim.recordings.table import Table, split_cells
+from sim.recordings.roles import Role
+from sim.recordings.series import Job, Kind, Series, at_lines, joined
 
 TIMEZONE = "Europe/Dublin"
 DAY_ZERO = datetime(2008, 12, 31, tzinfo=ZoneInfo(TIMEZONE))
@@ -82,10 +84,10 @@ def _parse_clean(block: str, separator: str, first_line: int) -> pl.DataFrame | 
     return rows.with_row_index("line", first_line) if is_clean else None
 
 
-def _parse_untidy(table: Table, may_have_title: bool, job: Job) -> pl.DataFrame:
+def _parse_untidy(table: PolarsTable, may_have_title: bool, job: Job) -> pl.DataFrame:
     if may_have_title:
         is_title = ~table.cells[:TITLE_ROWS, 0].str.contains(r"^\d").fill_null(False)
-        table = table.rows_from(int(is_title.cum_prod().sum()))
+        table = table.take(slice(int(is_title.cum_prod().sum()), None))
     text = pl.concat_str(pl.all(), separator=" ", ignore_nulls=True)
     cells = table.cells.select(text.str.extract_groups(r"^(?<meter>\d+) (?<code>\d+) (?<kwh>\S+)$").struct.unnest())
     rows = cells.select(pl.col("meter", "code").cast(pl.UInt32, strict=False))
@@ -93,7 +95,7 @@ def _parse_untidy(table: Table, may_have_title: bool, job: Job) -> pl.DataFrame:
         row = is_bad.arg_true()[0]
         line = shown(table.cells.select(text)[row, 0])
         raise table.error(row, f"{line} is not a meter number, a day-and-slot code and kWh, as in '1392 19503 0.14'.")
-    energy_kwh = parse_numbers(replace(table, cells=cells), "kwh", job.options.decimal)
+    (energy_kwh,) = parse_numbers(replace(table, cells=cells), ["kwh"], job.options.decimal)
     return rows.with_columns(kwh=energy_kwh, line=table.lines.astype(np.uint32))
 
 
@@ -106,7 +108,7 @@ def _pieces(source: Source, block: pl.DataFrame, job: Job) -> Iterator[tuple[int
 
 
 def _series(meter_id: str, pieces: Sequence[Piece], job: Job) -> list[Series]:
-    timezone = job.options.timezone or TIMEZONE
+    timezone = job.options.home_clock(TIMEZONE)
     coded = joined(
         [
             Series(

@@ -6,22 +6,24 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from controller.errors import InputError
+from controller.tables.numbers import parse_numbers
+from controller.tables.stamps import TimeColumns, parse_stamps
+from sim.recordings.cells import PolarsTable
 from sim.recordings.files import Source
-from sim.recordings.numbers import parse_numbers
-from sim.recordings.series import UNIT_SCALES, Job, Role, Series, at_lines, kind_of
-from sim.recordings.stamps import parse_stamps
-from sim.recordings.table import Table
+from sim.recordings.layouts import UNIT_SCALES
+from sim.recordings.roles import Role
+from sim.recordings.series import Job, Kind, Series, at_lines
 
 LABELS_FILE = "labels.dat"
 WHOLE_HOME = {"mains", "aggregate"}
 
 
-def is_channel(top: Table) -> bool:
+def is_channel(top: PolarsTable) -> bool:
     rows = [[cell for cell in row if cell] for row in top.cells.head(3).rows()]
     return bool(rows) and all(len(row) == 2 and re.fullmatch(r"\d{9,10}([.,]\d+)?", row[0]) for row in rows)
 
 
-def read_channel(source: Source, table: Table, job: Job) -> Series:
+def read_channel(source: Source, table: PolarsTable, job: Job) -> Series:
     """One file as a home of its own. `into_homes` then joins those of one folder."""
     unit = job.options.unit or "W"
     job.formats.append("REDD or UK-DALE channels")
@@ -34,10 +36,10 @@ def read_channel(source: Source, table: Table, job: Job) -> Series:
         meter_id=source.stem,
         name="mains",
         role=Role.IMPORT,
-        kind=kind_of(unit),
-        timezone=job.options.timezone or "UTC",
-        times_s=parse_stamps(table, [time]).seconds,
-        values=parse_numbers(table, value, job.options.decimal) * UNIT_SCALES[unit],
+        kind=Kind.ENERGY if unit.endswith("h") else Kind.POWER,
+        timezone=job.options.home_clock("UTC"),
+        times_s=parse_stamps(table, [TimeColumns((time,))]).wall_s,
+        values=parse_numbers(table, [value], job.options.decimal)[0] * UNIT_SCALES[unit],
         place=at_lines(table.source, table.lines),
     )
 
@@ -68,6 +70,7 @@ def _one_home(folder: PurePath, by_number: Mapping[str, Series], labels: Mapping
             meter_id=Path(folder).absolute().name,
             name=f"{labels.get(number, 'channel')}_{number}",
             role=Role.IMPORT if number in mains else Role.CHANNEL,
+            in_load=number in mains,
         )
         for number, series in by_number.items()
     ]

@@ -1,64 +1,69 @@
-"""Any delimited text or workbook as a table of text cells, whose rows remember their lines."""
+"""Any delimited text or workbook as a table of text cells, held by Polars."""
 
 import re
-import unicodedata
 import zipfile
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from controller.errors import InputError
-from models.arrays import Bools, Ints
+from controller.tables.table import PADDING, SAMPLE_CHARS, Table, separator_of
+from models.arrays import Bools, Floats, Ints
 from sim.recordings.files import Source, reading, sources_in
 from sim.recordings.limits import MAX_CELLS, MAX_COLUMNS
 
-SEPARATORS = "\t;|,"  # The comma comes last, since beside any other it is a decimal mark.
-PADDING = " \t\0\xa0\ufeff"
-SAMPLE_CHARS = 2**16
-SAMPLE_LINES = 60
-SPACED_NUMBERS = re.compile(r"\s*[\d.]+([ \t]+-?[\d.]+(,\d+)?)+\s*")
 
-
-@dataclass(frozen=True)
-class Table:
-    source: str
-    """The file's name, for messages."""
+@dataclass(frozen=True, kw_only=True)
+class PolarsTable(Table):
     cells: pl.DataFrame
-    """Trimmed text, or null for an empty cell. No row is wholly empty."""
-    lines: Ints
-    separator: str = ","
+    sheet: str | None = None
 
-    def __len__(self) -> int:
-        return len(self.lines)
+    @property
+    def names(self) -> list[str]:
+        return self.cells.columns
 
-    def error(self, row: int, cause: str) -> InputError:
-        return InputError(f"{self.source}, line {self.lines[row]}: {cause}")
+    def texts(self, name: str) -> list[str | None]:
+        return self.cells[name].to_list()
 
-    def where(self, keep: Bools) -> "Table":
-        return self if keep.all() else replace(self, cells=self.cells.filter(keep), lines=self.lines[keep])
-
-    def take(self, rows: Ints) -> "Table":
+    def take(self, rows: Ints | slice) -> Self:
         return replace(self, cells=self.cells[rows], lines=self.lines[rows])
 
-    def rows_from(self, row: int) -> "Table":
-        return replace(self, cells=self.cells.slice(row), lines=self.lines[row:])
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, cells=pl.DataFrame([self.cells[old].alias(new) for old, new in names.items()]))
 
-    def with_header(self, row: int) -> "Table":
-        """The rows below `row`, in columns that it names. Columns with neither a name nor a value are dropped."""
-        below, seen, columns = self.rows_from(row + 1), Counter[str](), []
-        for name, column in zip(self.cells.row(row), below.cells, strict=True):
-            if name or column.null_count() < len(column):
-                seen[name := name or column.name] += 1
-                columns.append(column.alias(name if seen[name] == 1 else f"{name} ({seen[name]})"))
-        return replace(below, cells=pl.DataFrame(columns))
+    def matches(self, name: str, pattern: str) -> Bools:
+        return self.cells[name].str.contains(pattern).fill_null(False).to_numpy()
+
+    def distinct(self, name: str, pattern: str | None = None) -> tuple[list[str], Ints]:
+        spellings, places = _distinct(self.cells[name])
+        if pattern:
+            spellings, part = _distinct(spellings.str.extract(pattern))
+            places = part[places]
+        return spellings.to_list(), places
+
+    def floats(self, name: str, comma: bool = False) -> Floats:
+        text = self.cells[name].str.replace_many([",", "."], [".", ","]) if comma else self.cells[name]
+        values = text.cast(pl.Float64, strict=False)
+        if values.null_count() > text.null_count():
+            values = values.set(values.is_null() & text.is_not_null(), np.inf)
+        return values.to_numpy()
+
+    def without_empty_rows(self) -> Self:
+        return self.where(self.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy())
 
 
-def read_table(path: str | Path) -> Table:
+def _distinct(cells: pl.Series) -> tuple[pl.Series, Ints]:
+    spellings = cells.fill_null("").unique(maintain_order=True)
+    if len(spellings) == len(cells):
+        return spellings, np.arange(len(cells))
+    return spellings, cells.fill_null("").cast(pl.Enum(spellings)).to_physical().to_numpy().astype(np.int64)
+
+
+def read_table(path: str | Path) -> PolarsTable:
     """One file's cells, header included, in columns `column1`, `column2`... Of a workbook, the largest sheet."""
     sources = sources_in(Path(path))
     if len(sources) != 1:
@@ -69,22 +74,12 @@ def read_table(path: str | Path) -> Table:
     return table
 
 
-def tables_in(source: Source) -> list[Table]:
+def tables_in(source: Source) -> list[PolarsTable]:
     return list(_sheets(source)) if source.is_workbook else [split_cells(str(source.path), source.text())]
 
 
-@lru_cache(maxsize=MAX_COLUMNS)
-def words(name: str | None) -> str:
-    """A name without case, accents or punctuation: `ÉnergieActive_(kWh)` is `energie active kwh`."""
-    letters = "".join(each for each in unicodedata.normalize("NFKD", name or "") if not unicodedata.combining(each))
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|kW)", " ", letters).casefold()
-    return re.sub(r"\bk (?=wh?\b)", "k", " ".join(re.findall(r"[^\W_]+", spaced)))
-
-
-def split_cells(source: str, text: str, separator: str | None = None, first_line: int = 1) -> Table:
-    if text[:SAMPLE_CHARS].count("\0") > min(len(text), SAMPLE_CHARS) / 4:
-        raise InputError(f"{source}: not UTF-8 text. If it is UTF-16, save it again as 'CSV UTF-8'.")
-    separator = separator or separator_of(text)
+def split_cells(source: str, text: str, separator: str | None = None, first_line: int = 1) -> PolarsTable:
+    separator = separator or separator_of(source, text)
     height = text.count("\n") + 1
     _check_shape(source, height, 1)
     if separator == " ":
@@ -101,8 +96,10 @@ def split_cells(source: str, text: str, separator: str | None = None, first_line
         line_numbers += (breaks.cum_sum() - breaks).to_numpy()
         if f'{separator} "' in text:  # After a space, the parser takes quotation marks for text.
             cells = cells.select(pl.all().str.replace(r'^\s+"(.*)"\s*$', "$1"))
-    is_padded = any(mark in text for mark in f'{PADDING}"' if mark != separator)
-    return _without_empty_rows(Table(source, _trimmed(cells) if is_padded else cells, line_numbers, separator))
+    is_padded = any(mark in text for mark in f'{PADDING}"' if mark not in (separator, "\n"))
+    return PolarsTable(
+        source=source, cells=_trimmed(cells) if is_padded else cells, lines=line_numbers
+    ).without_empty_rows()
 
 
 def _lines(text: str) -> pl.Series:
@@ -119,27 +116,7 @@ def _cells(source: str, text: str, separator: str, height: int, widest_in: str) 
         return None
 
 
-def separator_of(text: str) -> str:
-    """The last lines of the sample count the most, since titles come first."""
-    sample = re.sub(r'"[^"\n]*"', "x", text[:SAMPLE_CHARS]).split("\n")
-    lines = [line for line in sample if line.strip()][:SAMPLE_LINES]
-    body = lines[-SAMPLE_LINES // 2 :]
-    if sum(bool(SPACED_NUMBERS.fullmatch(line)) for line in body) > len(body) / 2:
-        return " "
-    lines_with = {each: sum(each in line for line in body) for each in SEPARATORS if not _is_within_cells(each, lines)}
-    most = max(lines_with.values())
-    return next(each for each, count in lines_with.items() if count >= 0.8 * most) if most else ","
-
-
-def _is_within_cells(mark: str, lines: list[str]) -> bool:
-    """It first shows in a row of readings, below a line that commas split just as well."""
-    first = next((row for row, line in enumerate(lines) if mark in line), 0)
-    if mark == "," or first == 0 or not re.search(r"\d:\d\d", lines[first]):
-        return False
-    return lines[first - 1].count(",") == lines[first].count(",") > 0
-
-
-def _sheets(source: Source) -> Iterator[Table]:
+def _sheets(source: Source) -> Iterator[PolarsTable]:
     import fastexcel
 
     _check_sheet_extents(source)
@@ -152,7 +129,10 @@ def _sheets(source: Source) -> Iterator[Table]:
                 # A cell that holds only a time of day comes with the workbook's day zero.
                 cells = sheet.select(pl.all().cast(pl.String).str.replace(r"^1899-12-3[01] ", ""))
                 lines = 1 + np.arange(sheet.height)
-                yield _without_empty_rows(Table(f"{source.path}, sheet {name}", _trimmed(cells), lines))
+                table = PolarsTable(
+                    source=f"{source.path}, sheet {name}", cells=_trimmed(cells), lines=lines, sheet=name
+                )
+                yield table.without_empty_rows()
     except fastexcel.FastExcelError as error:
         raise InputError(f"{source.path}: not a readable workbook: {str(error).splitlines()[0]}") from None
 
@@ -179,9 +159,5 @@ def _check_shape(source: str, height: int, width: int) -> None:
 
 
 def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
-    trimmed = cells.select(pl.all().str.strip_chars(f"{PADDING}\n"))
+    trimmed = cells.select(pl.all().str.strip_chars(PADDING))
     return trimmed.select(pl.when(pl.all() != "").then(pl.all()).name.keep())
-
-
-def _without_empty_rows(table: Table) -> Table:
-    return table.where(table.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy())

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from controller.errors import InputError
+from controller.tables.numbers import parse_numbers
+from controller.tables.stamps import TimeColumns, parse_stamps
+from controller.tables.table import shown
 from models.arrays import Floats, Ints
 from models.days import HOUR_S
-from sim.recordings.numbers import parse_number_columns, shown
-from sim.recordings.series import Job, Kind, Role, Series
-from sim.recordings.stamps import parse_stamps
-from sim.recordings.table import Table
+from sim.recordings.cells import PolarsTable
+from sim.recordings.roles import Role
+from sim.recordings.series import Job, Kind, Series
 
 MARKET_ZONE, MARKET_OFFSET_S = "Etc/GMT-10", 10 * HOUR_S
 ROLES = {"E": Role.IMPORT, "B": Role.EXPORT}
@@ -23,12 +25,12 @@ QUALITY = r"^[AEFNSVaefnsv]\d*$"
 DAY_MIN = 1440
 
 
-def is_nem12(top: Table) -> bool:
+def is_nem12(top: PolarsTable) -> bool:
     rows = top.cells.head(8).rows() if top.cells.width > 1 else []
     return any((row[0] == "100" and (row[1] or "").upper() == "NEM12") or _is_stream(row) for row in rows)
 
 
-def read_nem12(table: Table, job: Job) -> Iterator[Series]:
+def read_nem12(table: PolarsTable, job: Job) -> Iterator[Series]:
     job.formats.append("NEM12")
     table = table.where(table.cells[:, 0].str.contains(r"^\d").fill_null(True).to_numpy())  # Titles go.
     record = table.cells[:, 0]
@@ -61,7 +63,7 @@ def _is_interval(minutes: str | None) -> bool:
     return bool(minutes and re.fullmatch(r"0?(1|5|10|15|30|60)", minutes))
 
 
-def _series(records: Table, nmi: str, suffix: str, role: Role, minutes: int, scale: float, job: Job) -> Series:
+def _series(records: PolarsTable, nmi: str, suffix: str, role: Role, minutes: int, scale: float, job: Job) -> Series:
     count = DAY_MIN // minutes
     is_day = (records.cells[:, 0] == "300").to_numpy()
     if not is_day[0]:
@@ -73,16 +75,18 @@ def _series(records: Table, nmi: str, suffix: str, role: Role, minutes: int, sca
             (~is_whole).arg_true()[0],
             f"a day of {minutes}-minute intervals needs {count} values and then a quality flag.",
         )
-    values = parse_number_columns(days, days.cells.columns[2 : 2 + count], "point").T.copy()
+    values = parse_numbers(days, days.cells.columns[2 : 2 + count], "point").T.copy()
     values[quality.str.to_uppercase().str.starts_with("N").to_numpy()] = np.nan
     _blank_null_ranges(values, records.where(~is_day), np.cumsum(is_day)[~is_day] - 1)
-    midnights_s = parse_stamps(days, [days.cells.columns[1]], job.options.date_order, "dmy").seconds - MARKET_OFFSET_S
+    midnights_s = (
+        parse_stamps(days, [TimeColumns((days.names[1],))], job.options.date_order, "dmy").wall_s - MARKET_OFFSET_S
+    )
     return Series(
         meter_id=nmi,
         name=suffix,
         role=role,
         kind=Kind.ENERGY,
-        timezone=job.options.timezone or MARKET_ZONE,
+        timezone=job.options.home_clock(MARKET_ZONE),
         times_s=(midnights_s[:, None] + 60 * minutes * np.arange(count)).ravel(),
         values=values.ravel() * scale,
         place=lambda row: f"{days.source}, line {days.lines[row // count]}",
@@ -90,7 +94,7 @@ def _series(records: Table, nmi: str, suffix: str, role: Role, minutes: int, sca
     )
 
 
-def _blank_null_ranges(values: Floats, events: Table, day_of_event: Ints) -> None:
+def _blank_null_ranges(values: Floats, events: PolarsTable, day_of_event: Ints) -> None:
     """Quality N marks intervals that were not measured, and that hold zeros."""
     ends_day = np.diff(day_of_event, append=-1) != 0
     for row, (first, last, quality) in enumerate(events.cells[:, 1:4].iter_rows()):

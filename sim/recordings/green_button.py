@@ -11,18 +11,19 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from controller.errors import InputError
+from controller.tables.header import NoTimesError
+from controller.tables.stamps import LAST_TIME_S
 from models.arrays import Floats, Ints
-from models.days import DAY_S, HOUR_S
+from models.days import HOUR_S
 from sim.recordings.files import Source
-from sim.recordings.formats.header import NotReadingsError
-from sim.recordings.limits import LAST_YEAR, MAX_STEP_S, MAX_XML_BYTES
-from sim.recordings.series import Job, Kind, Role, Series, grouped
+from sim.recordings.limits import MAX_STEP_S, MAX_XML_BYTES
+from sim.recordings.roles import Role
+from sim.recordings.series import Job, Kind, Series, grouped
 
 WATT_HOURS = "72"
 ELECTRICITY = {"", "0", "1", "2"}
 FLOW_DIRECTIONS = {"": "delivered", "0": "delivered", "1": "delivered", "4": "net", "19": "received"}
 ZONE_BY_OFFSET_H = {-5: "America/New_York", -6: "America/Chicago", -7: "America/Denver", -8: "America/Los_Angeles"}
-LAST_TIME_S = (LAST_YEAR - 1969) * 365 * DAY_S
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ def read_green_button(source: Source, job: Job) -> list[Series]:
     feed = _parse(source)
     entries = [_entry(element) for element in feed.iterfind(".//{*}entry")]
     if not any(entry.holds("IntervalBlock") for entry in entries):
-        raise NotReadingsError(f"{source.path}: this XML file holds no Green Button readings.")
-    found = list(_all_series(source, entries, job.options.timezone or _timezone(feed)))
+        raise NoTimesError(f"{source.path}: this XML file holds no Green Button readings.")
+    found = list(_all_series(source, entries, job.options.home_clock(_timezone(feed))))
     if not found:
         raise InputError(f"{source.path}: it holds no readings of electricity in Wh.")
     job.formats.append("Green Button XML")
@@ -89,7 +90,7 @@ def _all_series(source: Source, entries: list[Entry], timezone: str) -> Iterator
                 kind=Kind.ENERGY,
                 timezone=timezone,
                 times_s=starts_s,
-                values=values,
+                values=np.abs(values) if direction == "received" else values,
                 place=partial(_place, source, starts_s),
                 durations_s=durations_s,
             )

@@ -1,1 +1,0 @@
-"""One reader for each family of files. All of them yield `Series`."""
