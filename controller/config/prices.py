@@ -82,6 +82,7 @@ def _price_column(table: Table, times: set[str]) -> str:
 def _per_kwh(table: Table, column: str) -> float:
     """The factor to whole money per kWh, from the column's name, a column of units, or the titles."""
     units = [table.texts(name)[0] or "" for name in table.names if "unit" in concepts(name) and name != column]
-    titles = [cell for cells in table.titles.values() for cell in cells]
-    stated = next((text for text in (column, *units, *titles) if concepts(text) & {"kWh", "MWh"}), column)
+    stated = next(
+        (text for text in (column, *units, *table.titles.get("", ())) if concepts(text) & {"kWh", "MWh"}), column
+    )
     return (1e-3 if "MWh" in concepts(stated) else 1.0) * (0.01 if CENTS.search(stated) else 1.0)

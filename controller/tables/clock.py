@@ -16,8 +16,8 @@ SKIPPED = np.iinfo(np.int64).min
 
 # Python and Polars both read these three patterns.
 _DATE = r"(?:[^\W\d]+[.,]* ){0,2}(?:\d{1,4}(?:[-/. ]+(?:\d\d?|[^\W\d]+)[-/.,]* ?|(?:st|nd|rd|th)?,? )\d{1,4}\.?|\d{8})"
-DATE_PART = rf"^\W?({_DATE})"
-CLOCK_PART = rf"^\W?{_DATE}(?:[-T_,:\s]|at|kl\.?|klo|um)*(.*)"
+DATE_PART = rf"""^["'=]*({_DATE})"""
+CLOCK_PART = rf"""^["'=]*{_DATE}(?:[-T_,:\s]|at|klo?\.?|um)*([^"]*)"""
 
 OFFSET = r"(?P<zone>[a-z]{1,4})?\s*((?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
 CLOCK = re.compile(
@@ -64,6 +64,16 @@ def clock_of(text: str) -> tuple[float, float] | None:
     if clock["zone"] and np.isnan(offset_s):
         return None
     return hour * HOUR_S + int(clock["minute"] or 0) * 60 + float((clock["second"] or "0").replace(",", ".")), offset_s
+
+
+def range_of(text: str, is_own_column: bool) -> list[str]:
+    """The times of day in `18:00`, `18:00 - 31.01.2024 18:30` or `18-19`. After a date, `18:00-05:00` has an offset."""
+    tight = re.fullmatch(r"(\d\d?(?:[:.]\d\d)?) ?- ?(\d\d?(?:[:.]\d\d)?)", text)
+    if tight and not is_own_column:
+        start, end = clock_of(tight[1]), clock_of(tight[2])
+        tight = tight if start and end and 0 < (end[0] - start[0]) % DAY_S <= HOUR_S and ":" not in text else None
+    ends = tight.groups() if tight else RANGE.split(text)[:2]
+    return [dated[1] if is_date(end) and (dated := re.match(CLOCK_PART, end)) else end for end in ends]
 
 
 def offset_of(found: re.Match[str]) -> float:

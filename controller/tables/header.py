@@ -56,6 +56,7 @@ def under_header(table: AnyTable) -> AnyTable:
     names = (" ".join(filter(None, cells)) for cells in zip(top[header], *more, strict=True))
     named = with_names(table, [" ".join(name.split()).lstrip("^*") for name in names])  # Polars' marks of a pattern.
     titles = {name: [cell for cell in cells[:header] if cell] for name, cells in zip(named.names, columns, strict=True)}
+    titles[""] = [*table.titles.get("", ()), *(cell for cells in titles.values() for cell in cells)][:SAMPLE_ROWS]
     return replace(named.take(slice(first, None)), titles=titles)
 
 
@@ -74,7 +75,7 @@ def with_names(table: AnyTable, header: Row) -> AnyTable:
 
 def has_time(table: Table, time: str) -> Bools:
     """Which rows are data. The others may hold no number, unless they are totals or come last."""
-    is_data = table.matches(time, r"^\W?([^\W\d]+[.,]* ){0,2}\d")
+    is_data = table.matches(time, r"^\W{0,4}([^\W\d]+[.,]* ){0,2}\d")
     if not is_data.any():
         raise InputError(f"{table.source}: there are no readings below the header.")
     others = table.where(~is_data)

@@ -15,17 +15,17 @@ from controller.tables.clock import (
     DATE_PART,
     EPOCH,
     OFFSET,
-    RANGE,
     clock_of,
     day_of,
     is_date,
     offset_of,
+    range_of,
     unix_times,
 )
 from controller.tables.header import COUNTED_TIME, TIME_CONCEPTS, NoTimesError
 from controller.tables.numbers import parse_numbers
 from controller.tables.table import AmbiguousError, Table, shown
-from controller.tables.words import concepts
+from controller.tables.words import UNKNOWN, concepts
 from models.arrays import Floats, Ints
 from models.days import DAY_S, HOUR_S
 
@@ -149,6 +149,11 @@ def _parse(table: Table, time: TimeColumns, order: str | None, usual: str | None
     times_s = _in_years(table, name, _past_midnight(wall_s // DAY_S * DAY_S + clock_s))
     if not np.isnan(length_s).all():
         return Stamps(times_s, offset_s, "start", length_s, zone)
+    short_s = -times_s % 300
+    if (
+        len(times_s) > 2 and short_s[0] in (1, 60) and (short_s == short_s[0]).all()
+    ):  # 00:14:59 or 00:59 ends an interval.
+        return Stamps(times_s + short_s, offset_s, "end", zone=zone)
     ends_day = clock_s.min() > 0 and clock_s.max() == DAY_S
     return Stamps(times_s, offset_s, time.edge or ("end" if ends_day else None), zone=zone)
 
@@ -208,16 +213,6 @@ def _clocks(table: Table, spellings: list[str], places: Ints, is_own_column: boo
     return np.array(found).T
 
 
-def range_of(text: str, is_own_column: bool) -> list[str]:
-    """The times of day in `18:00`, `18:00 - 31.01.2024 18:30` or `18-19`. After a date, `18:00-05:00` has an offset."""
-    tight = re.fullmatch(r"(\d\d?(?:[:.]\d\d)?) ?- ?(\d\d?(?:[:.]\d\d)?)", text)
-    if tight and not is_own_column:
-        start, end = clock_of(tight[1]), clock_of(tight[2])
-        tight = tight if start and end and 0 < (end[0] - start[0]) % DAY_S <= HOUR_S and ":" not in text else None
-    ends = tight.groups() if tight else RANGE.split(text)[:2]
-    return [dated[1] if is_date(end) and (dated := re.match(CLOCK_PART, end)) else end for end in ends]
-
-
 def _numbered(table: Table, names: tuple[str, ...]) -> tuple[Floats, bool]:
     """Hours and minutes, times such as 1830, or the day's intervals numbered from 0 or 1; and whether the last."""
     numbers, *minutes = parse_numbers(table, names)
@@ -249,10 +244,13 @@ def _zone_in(name: str) -> tzinfo | None:
 
 
 def _is_clock(name: str, cells: list[str], is_named: bool) -> bool:
-    if concepts(name) & {"status", "value", "minute", "kWh", "kW"} and not concepts(name) & {"time", "hour"}:
+    """Bare numbers are one only under a name that speaks of nothing but time."""
+    says = concepts(name)
+    if cells and all(re.fullmatch(r"\d{1,4}([.,]0)?", cell) for cell in cells):
+        speaks_of_time = says <= {*TIME_CONCEPTS, "slot", "id", "part", "filler", UNKNOWN}
+        return speaks_of_time and bool(says & {"hour", "slot", "time"}) and len(set(cells)) > 2
+    if says & {"status", "value", "kWh", "kW"} and not says & {"time", "hour"}:
         return False
-    if _mostly(cells, re.compile(r"\d{1,4}([.,]0)?").fullmatch):
-        return bool(concepts(name) & {"hour", "slot", "time"}) and len(set(cells)) > 2
     looks = re.compile(r"\d\d?([:.h]\d\d|-\d| ?[aApP][mM]| - )" if is_named else r"\d\d?:\d\d")
     return _mostly(cells, lambda cell: looks.match(cell) and clock_of(range_of(cell, True)[0]))
 

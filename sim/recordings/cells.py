@@ -20,7 +20,6 @@ from sim.recordings.limits import MAX_CELLS, MAX_COLUMNS
 @dataclass(frozen=True, kw_only=True)
 class PolarsTable(Table):
     cells: pl.DataFrame
-    sheet: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -130,7 +129,7 @@ def _sheets(source: Source) -> Iterator[PolarsTable]:
                 cells = sheet.select(pl.all().cast(pl.String).str.replace(r"^1899-12-3[01] ", ""))
                 lines = 1 + np.arange(sheet.height)
                 table = PolarsTable(
-                    source=f"{source.path}, sheet {name}", cells=_trimmed(cells), lines=lines, sheet=name
+                    source=f"{source.path}, sheet {name}", cells=_trimmed(cells), lines=lines, titles={"": [name]}
                 )
                 yield table.without_empty_rows()
     except fastexcel.FastExcelError as error:

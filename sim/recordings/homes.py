@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from models.arrays import Bools, Floats
+from models.arrays import Floats
 from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import duration_text, utc_text
 from sim.recordings.intervals import Grid, Intervals, intervals_of, is_regular, without_jitter
@@ -34,8 +34,14 @@ def assemble(parts: Sequence[Series], job: Job) -> Recording | None:
         return None
     leading = [track for track in flows if SIGNS[track[0].role] > 0 and track[0].role not in BATTERY_ROLES] or flows
     grid = _grid(leading, flows, job.options)
+    energies = [
+        (series, _flow(series, energy, grid, job)) for series, energy in tracks if series.role is not Role.CHANNEL
+    ]
     is_known = np.any([~np.isnan(energy.on(grid)) for _, energy in leading], axis=0) if len(flows) > 1 else np.True_
-    terms = [(track[0], _term(track, grid, is_known, job)) for track in tracks if track[0].role is not Role.CHANNEL]
+    terms = [(series, SIGNS[series.role] * _with_blanks_as_zero(series, kwh, energies)) for series, kwh in energies]
+    is_known = np.any(
+        [np.broadcast_to(is_known, grid.rows), *(np.abs(kwh) > 0 for series, kwh in energies if series.in_load)], axis=0
+    )
     load_kwh = np.where(is_known, sum(kwh for series, kwh in terms if series.in_load), np.nan)
     if np.isnan(load_kwh).all():
         return None
@@ -54,15 +60,22 @@ def on_one_grid(every_series: Sequence[Series], options: ReadOptions) -> tuple[G
     return grid, [_channel(energy, grid) for _, energy in tracks]
 
 
-def _term(track: Track, grid: Grid, is_known: Bools | np.bool_, job: Job) -> Floats:
-    """What a flow adds to the load. Its gaps are the load's, unless it writes nothing where others write a zero."""
-    series, energy = track
+def _flow(series: Series, energy: Intervals | Samples, grid: Grid, job: Job) -> Floats:
     energy_kwh = _channel(energy, grid)
     _check_size(series, energy_kwh, grid)
     _zero_outside(energy_kwh, series.name, energy.span_s, grid, job)
-    if is_known.ndim and series.values.all() and np.isnan(energy_kwh[is_known]).mean() > 0.1:
-        energy_kwh = np.nan_to_num(energy_kwh)
-    return SIGNS[series.role] * energy_kwh
+    return energy_kwh
+
+
+def _with_blanks_as_zero(series: Series, kwh: Floats, flows: Sequence[tuple[Series, Floats]]) -> Floats:
+    """A gap in a flow is a gap in the load, unless the file writes no zeros, or only the tariff that applies."""
+    if len(flows) == 1 or np.isnan(kwh).mean() < 0.1:
+        return kwh
+    takes_turns = any(
+        other.role is series.role and other is not series and np.isnan(kwh * other_kwh).mean() > 0.9
+        for other, other_kwh in flows
+    )
+    return np.nan_to_num(kwh) if takes_turns or series.values.all() else kwh
 
 
 def _channel(energy: Intervals | Samples, grid: Grid) -> Floats:

@@ -10,19 +10,19 @@ from controller.errors import InputError
 from controller.tables.header import NoTimesError
 from controller.tables.table import SAMPLE_CHARS, separator_of
 from sim.recordings.cells import tables_in
-from sim.recordings.cer import is_cer, read_cer
-from sim.recordings.channels import LABELS_FILE, into_homes, is_channel, read_channel
 from sim.recordings.dataset import Dataset
 from sim.recordings.files import Source, sources_in
-from sim.recordings.green_button import read_green_button
+from sim.recordings.formats.cer import is_cer, read_cer
+from sim.recordings.formats.channels import LABELS_FILE, into_homes, is_channel, read_channel
+from sim.recordings.formats.green_button import read_green_button
+from sim.recordings.formats.nem12 import is_nem12, read_nem12
 from sim.recordings.homes import assemble
 from sim.recordings.limits import MAX_INTERVALS
-from sim.recordings.nem12 import is_nem12, read_nem12
 from sim.recordings.read_options import ReadOptions
 from sim.recordings.recording import Recording
 from sim.recordings.selection import wanted_meters
 from sim.recordings.series import Job, Series, grouped
-from sim.recordings.tabular import read_tables
+from sim.recordings.tabular.pipeline import read_tables
 
 BAD_HOMES_TOLERATED = 0.01
 """A large trial always has a few faulty meters. Beyond this share, the fault is the file's."""

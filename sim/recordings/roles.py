@@ -30,8 +30,14 @@ SIGNS = {
 """In the load, which is import - export - charge + discharge, or else consumption - solar."""
 
 BATTERY_ROLES = (Role.CHARGE, Role.DISCHARGE, Role.BATTERY)
-STORAGE = frozenset({"battery", "charge", "discharge", "soc"})
-DIRECTIONS = STORAGE | {"import", "export", "delivered", "consumption", "solar", "self_use", "grid", "net", "circuit"}
+
+UNIT_SCALES = {"kWh": 1.0, "Wh": 1e-3, "MWh": 1e3, "kW": 1.0, "W": 1e-3, "MW": 1e3}
+
+# Groups of the concepts in `words.toml`.
+UNITS = frozenset(UNIT_SCALES)
+DIRECTIONS = frozenset({"import", "export", "delivered", "consumption", "solar", "self_use", "grid", "net", "circuit"})
+DIRECTIONS |= {"battery", "charge", "discharge", "soc"}
+QUANTITIES = DIRECTIONS | {"value", "energy", "power", "register", "total", "part"}
 
 RULES = (
     ("soc", Role.SOC),

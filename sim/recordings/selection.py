@@ -7,9 +7,9 @@ from controller.tables.header import with_names
 from controller.tables.table import SAMPLE_ROWS
 from controller.tables.words import words
 from sim.recordings.cells import read_table
-from sim.recordings.columns import is_meter_name
 from sim.recordings.read_options import ReadOptions
 from sim.recordings.spreadsheet import meter_id_in
+from sim.recordings.tabular.keys import is_meter_name
 
 RESIDENTIAL_CODE = "1"  # In CER's allocation table, 2 is a small business and 3 is other.
 

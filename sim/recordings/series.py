@@ -13,6 +13,7 @@ from models.arrays import Floats, Ints
 from sim.recordings.read_options import ReadOptions
 from sim.recordings.roles import Role
 
+Item = TypeVar("Item")
 AnySeries = TypeVar("AnySeries", bound="Series")
 
 
@@ -99,10 +100,10 @@ def joined(parts: Sequence[AnySeries]) -> AnySeries:
     )
 
 
-def grouped(all_series: Iterable[AnySeries], key: Callable[[AnySeries], object]) -> list[list[AnySeries]]:
-    groups: dict[object, list[AnySeries]] = {}
-    for series in all_series:
-        groups.setdefault(key(series), []).append(series)
+def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:
+    groups: dict[object, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return list(groups.values())
 
 

@@ -10,8 +10,7 @@ from controller.tables.numbers import parse_numbers
 from controller.tables.stamps import TimeColumns, parse_stamps
 from sim.recordings.cells import PolarsTable
 from sim.recordings.files import Source
-from sim.recordings.layouts import UNIT_SCALES
-from sim.recordings.roles import Role
+from sim.recordings.roles import UNIT_SCALES, Role
 from sim.recordings.series import Job, Kind, Series, at_lines
 
 LABELS_FILE = "labels.dat"

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 
 from controller.tables.words import concepts, words
-
-UNIT_SCALES = {"kWh": 1.0, "Wh": 1e-3, "MWh": 1e3, "kW": 1.0, "W": 1e-3, "MW": 1e3}
+from sim.recordings.roles import UNITS
 
 
 @dataclass(frozen=True)
@@ -42,5 +41,5 @@ def layout_of(names: Sequence[str]) -> Layout:
 def meaning_of(text: str, glossary: Mapping[str, str]) -> frozenset[str]:
     """The concepts in a name or a label, or in what a layout says of it. A unit that the file states stands."""
     gloss = next((gloss for pattern, gloss in glossary.items() if re.fullmatch(pattern, words(text))), None)
-    units = concepts(text).intersection(UNIT_SCALES)
-    return concepts(text) if gloss is None else concepts(gloss).difference(UNIT_SCALES if units else ()) | units
+    units = concepts(text) & UNITS
+    return concepts(text) if gloss is None else concepts(gloss).difference(UNITS if units else ()) | units

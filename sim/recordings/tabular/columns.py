@@ -1,0 +1,163 @@
+"""A table taken apart into columns of numbers by time: one for each home, kind of row and measured quantity."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from controller.tables.clock import SKIPPED, in_file_order
+from controller.tables.numbers import is_numeric, parse_numbers
+from controller.tables.stamps import time_columns
+from controller.tables.table import shown
+from controller.tables.words import concepts, words
+from models.arrays import Floats, Ints
+from sim.recordings.cells import PolarsTable
+from sim.recordings.roles import DIRECTIONS, QUANTITIES, UNITS, Role, choice_in, role_of
+from sim.recordings.series import Job, Kind, Series, at_lines
+from sim.recordings.tabular.keys import (
+    label_columns,
+    meter_column,
+    names_a_flow,
+    row_groups,
+    with_meter_ids,
+    with_named_sections,
+)
+from sim.recordings.tabular.layouts import PLAIN, Layout, layout_of, meaning_of
+from sim.recordings.tabular.shapes import SECTION, data_rows
+from sim.recordings.tabular.timing import Timing, timing_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column(Series):
+    """A series that still has the file's own numbers, and the role that its words suggest."""
+
+    says: frozenset[str]
+    """The concepts in its name, its rows' label and the titles."""
+    layout: Layout
+    utc_offset_s: int | None
+    read_at_s: Ints
+    """If it is a register."""
+
+
+@dataclass(frozen=True)
+class TableParts:
+    columns: list[Column]
+    keys: str
+    """Which columns gave each row's time, home and kind, for the user."""
+    left_out: list[str]
+
+
+def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
+    layout, ways = layout_of(table.names), time_columns(table)
+    table, chosen = data_rows(table, ways[0]), {words(choice_in(option)[0]) for option in job.options.columns}
+    filled = [name for name in table.names if table.cells[name].null_count() < len(table) and name != SECTION]
+    others = [name for name in filled if not any(name in way.names for way in ways)]
+    meter, sample = meter_column(table, others), table.spread(10)
+    says = {name: meaning_of(name, layout.columns) for name in others if name != meter}
+    numeric = [name for name in says if _holds_amounts(sample.texts(name), says[name])]
+    amounts = [name for name in numeric if role_of(says[name]) is not Role.OTHER or words(name) in chosen]
+    if not amounts:
+        raise table.error(0, "no column holds electricity readings. A plain table has a header such as time,kwh.")
+    if not (meter or layout.header) and ways[0].names == ("time",) and not any(says[name] & UNITS for name in amounts):
+        layout = PLAIN
+    if meter:
+        table = with_meter_ids(table, meter)
+        table = table.where(table.cells[meter].is_in(job.wanted_meters).to_numpy()) if job.wanted_meters else table
+    if not len(table):
+        job.formats.append(layout.name)
+        return TableParts([], "", [])
+
+    table, timing = timing_of(table, ways, layout, job.options)
+    labels = label_columns(table, meter, [name for name in says if name not in numeric], layout, timing.wall_s)
+    if labels:  # What they say is not said of a number such as the site's.
+        amounts = [name for name in amounts if says[name] & (QUANTITIES | UNITS)] or amounts
+    table, cell_units = _without_cell_units(table, amounts)
+    values = parse_numbers(table, amounts, job.options.decimal)
+    table = with_named_sections(table, values) if SECTION in labels else table
+    columns, titles = [], {name: list(_titles(table, name)) for name in amounts}
+    left_out = [name for name in filled if name not in {*ways[0].names, meter, *labels, *amounts}]
+    for meter_id, cells, rows in row_groups(table, meter, labels):
+        label_says = frozenset().union(*(meaning_of(cell, layout.labels) for cell in cells))
+        label = " ".join(cell for cell in cells if cell and not (concepts(cell) and concepts(cell) <= UNITS))
+        if role_of(label_says) is Role.OTHER and words(label) not in chosen:
+            left_out.append(label)
+            continue
+        rows = _existing(table, rows, timing, values)
+        times_s, place = (
+            in_file_order(timing.early_s[rows], timing.late_s[rows]),
+            at_lines(table.source, table.lines[rows]),
+        )
+        for name, readings in zip(amounts, values[:, rows], strict=True):
+            own = (
+                says[name] - {"consumption"} if label_says & DIRECTIONS else says[name]
+            )  # Any flow may be called usage.
+            column_says = _together(cell_units.get(name, frozenset()), own, label_says, *titles[name])
+            if layout.zero_is_gap and "consumption" in column_says:
+                readings[readings == 0] = np.nan
+            heading = f"{label}/{name}" if label and len(amounts) > 1 else label or name.strip()
+            column = Column(
+                *(meter_id or default_meter_id, heading, role_of(column_says), Kind.ENERGY, timing.timezone),
+                *(times_s, readings, place),
+                stamps_at_end=timing.at_end,
+                logged_on_change=layout.on_change,
+                says=column_says,
+                layout=layout,
+                utc_offset_s=timing.utc_offset_s,
+                read_at_s=times_s + timing.to_end_s[rows] if timing.to_end_s[0] and "start" not in own else times_s,
+            )
+            columns.append(column)
+    job.formats.append(layout.name)
+    keys = {
+        " and ".join(
+            shown(name.strip()) for name in ways[0].names
+        ): f"each interval's {'end' if timing.at_end else 'start'}"
+    }
+    keys |= {
+        shown(name.strip()): "the home" if name == meter else "the kind of row" for name in (meter, *labels) if name
+    }
+    return TableParts(columns, ", ".join(f"{names} as {key}" for names, key in keys.items()), left_out)
+
+
+def _holds_amounts(cells: list[str | None], says: frozenset[str]) -> bool:
+    """As opposed to text or codes."""
+    filled = [re.sub(r"(?i)(?<=[\d\s])[km]?wh?$", "", cell).strip() for cell in cells if cell]
+    is_code = (
+        says & {"label", "direction", "unit", "id", "point"} and not says & UNITS and all(map(str.isdecimal, filled))
+    )
+    return not is_code and is_numeric(filled)
+
+
+def _without_cell_units(table: PolarsTable, names: Sequence[str]) -> tuple[PolarsTable, dict[str, frozenset[str]]]:
+    """Take the unit off cells such as `0.4 kWh`, where a column's first cell has one."""
+    firsts = {name: str(table.cells[name].first(ignore_nulls=True)).lstrip("+-0123456789., \xa0") for name in names}
+    units = {name: suffix for name, suffix in firsts.items() if suffix.isalpha() and concepts(suffix) & UNITS}
+    bare = (pl.col(name).str.replace(rf"([\d.,])\s*{unit}$", "$1") for name, unit in units.items())
+    return replace(table, cells=table.cells.with_columns(bare)), {name: concepts(unit) for name, unit in units.items()}
+
+
+def _titles(table: PolarsTable, name: str) -> Iterator[frozenset[str]]:
+    """What the cells above a column say of its unit and its flow, and then what all titles say, if they agree."""
+    for cells in (table.titles.get(name, ()), table.titles.get("", ())):
+        units = {unit for cell in cells for unit in concepts(cell) & UNITS}
+        flows = {concepts(cell) & DIRECTIONS for cell in cells if names_a_flow(cell)}
+        yield frozenset(units if len(units) == 1 else ()).union(*flows if len(flows) == 1 else ())
+
+
+def _together(*sources: frozenset[str]) -> frozenset[str]:
+    """The first source that names a unit gives the unit, and likewise for the flow."""
+    says: frozenset[str] = frozenset()
+    for source in sources:
+        says |= source.difference(*(group for group in (UNITS, DIRECTIONS) if says & group))
+    return says
+
+
+def _existing(table: PolarsTable, rows: Ints, timing: Timing, values: Floats) -> Ints:
+    """Exports pad the hour that the clocks skip with blanks or zeros. A real reading there means another clock."""
+    is_skipped = timing.early_s[rows] == SKIPPED
+    for row in rows[is_skipped]:
+        if np.nan_to_num(values[:, row]).any():
+            cause = f"the clocks in {timing.stamp_zone} skipped this time"
+            raise table.error(row, f"{cause}. Name the stamps' zone, such as UTC or Etc/GMT-1, with --timezone.")
+    return np.compress(~is_skipped, rows)
