@@ -88,7 +88,7 @@ def has_time(table: Table, time: str) -> Bools:
         if not is_header and not any(concepts(cell) & {"total", "extreme", "mean"} for cell in cells):
             raise stray.error(0, f"{shown(stray.texts(time)[0])} in {shown(time)} is not a time.")
     last = table.names[-1]
-    if re.fullmatch(r"column\d+", last) and 0 < (digits := table.matches(last, r"^\d+$") & is_data).sum():
+    if re.fullmatch(r"column\d+", last) and (digits := table.matches(last, r"^\d+$") & is_data).any():
         raise table.error(int(digits.argmax()), "more cells than the header has names. Are decimal commas unquoted?")
     return is_data
 

@@ -35,12 +35,12 @@ def parse_numbers(table: Table, names: Sequence[str], decimal: str | None = None
 
 def is_numeric(cells: Iterable[str | None]) -> bool:
     """Whether most are numbers. Cells without values count as numeric."""
-    filled = [cell for cell in set(cells) if cell and not re.match(MISSING, cell)]
+    filled = [cell for cell in cells if cell and not re.match(MISSING, cell)]
     return 2 * sum(math.isfinite(min(_number(cell, "point"), _number(cell, "comma"))) for cell in filled) >= len(filled)
 
 
 def _tidy(cell: str) -> str:
-    cell = re.sub(r"(?<=\d)['’\s](?=\d{3})", "", unicodedata.normalize("NFKC", cell).replace("−", "-"))
+    cell = re.sub(r"(?<=\d)['\u2019\s](?=\d{3})", "", unicodedata.normalize("NFKC", cell).replace("−", "-"))
     return re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", cell)  # An accountant's negatives.
 
 

@@ -94,7 +94,8 @@ def time_columns(table: Table) -> list[TimeColumns]:
     clocks = [name for name in cells if name not in dates and _is_clock(name, cells[name], name in named)]
     found = [TimeColumns((name,)) for name in dates]
     parts = {part: name for part in ("year", "month", "day", "minute") for name in named if concepts(name) & {part}}
-    days = [(name,) for name in dates] or [tuple(parts[part] for part in ("year", "month", "day") if part in parts)]
+    days: list[tuple[str, ...]] = [(name,) for name in dates]
+    days = days or [tuple(parts[part] for part in ("year", "month", "day") if part in parts)]
     for clock in clocks if len(days[0]) in ({1} if dates else {3}) else ():
         edge, place = TimeColumns((clock,)).edge, table.names.index(clock)
         date = min(
@@ -119,11 +120,16 @@ def time_columns(table: Table) -> list[TimeColumns]:
 def parse_stamps(table: Table, ways: list[TimeColumns], order: str | None = None, usual: str | None = None) -> Stamps:
     """By the first of `ways`. The `usual` date order settles 01/02/2024 where neither `order` nor the dates do."""
     stamps = _parse(table, ways[0], order, usual)
-    ends = [each for each in ways[1:] if each.edge == "end" and bool(each.clock) == bool(ways[0].clock)]
+    ends = [each for each in ways[1:] if each.edge != "start" and bool(each.clock) == bool(ways[0].clock)]
     if ends and stamps.edge != "end" and stamps.length_s is None:
         with suppress(InputError):  # The ends only add to what the starts say.
-            length_s = (_parse(table, ends[0], order, usual).wall_s - stamps.wall_s).astype(np.float64)
-            return replace(stamps, edge="start", length_s=np.where(length_s < -HOUR_S, length_s + DAY_S, length_s))
+            later = _parse(table, min(ends, key=lambda each: each.edge is None), order, usual)
+            length_s = (later.wall_s - stamps.wall_s).astype(np.float64)
+            is_same_clock = later.zone == stamps.zone and np.array_equal(later.offset_s[:1], stamps.offset_s[:1], True)
+            if later.edge == "end" or (
+                is_same_clock and np.median(length_s) == np.median(np.diff(np.unique(stamps.wall_s), append=0))
+            ):
+                return replace(stamps, edge="start", length_s=np.where(length_s < -HOUR_S, length_s + DAY_S, length_s))
     return stamps
 
 
@@ -135,7 +141,7 @@ def _parse(table: Table, time: TimeColumns, order: str | None, usual: str | None
         if not time.clock:
             return Stamps(_in_years(table, name, wall_s), offset_s, time.edge, zone=zone)
     else:
-        wall_s, offset_s = _days(table, time.date, order, usual) * float(DAY_S), np.full(len(table), np.nan)
+        wall_s, offset_s = _days(table, time.date, order, usual).astype(np.float64) * DAY_S, np.full(len(table), np.nan)
     spellings, places = table.distinct(time.clock[0]) if time.clock else table.distinct(name, CLOCK_PART)
     length_s = np.full(len(table), np.nan)
     if time.clock and all(re.fullmatch(r"\d{1,4}([.,]0)?", each) for each in spellings):
@@ -194,8 +200,9 @@ def _days(table: Table, names: tuple[str, ...], order: str | None, usual: str | 
     if usual in closest:
         return np.take(whole[usual], places)
     doubtful = int((whole["dmy"] != whole["mdy"]).argmax())
+    place = table.place(int((places == doubtful).argmax()))
     raise AmbiguousError(
-        f"{table.place(int((places == doubtful).argmax()))}: {shown(spellings[doubtful])} could have the day or the month first.",
+        f"{place}: {shown(spellings[doubtful])} could have the day or the month first.",
         {f"--date-order {each}": f"{EPOCH + timedelta(int(days[doubtful])):%d %B %Y}" for each, days in whole.items()},
     )
 

@@ -18,7 +18,7 @@ PADDING = " \t\n\0\xa0\ufeff"
 SAMPLE_CHARS = 2**16
 SAMPLE_LINES = 60
 SAMPLE_ROWS = 100
-SPACED_NUMBERS = re.compile(r"\s*[\d.]+([ \t]+-?[\d.]+(,\d+)?)+\s*")
+SPACED_NUMBERS = re.compile(r"\s*\d+(\.\d+)?([ \t]+-?[\d.]+(,\d+)?)+\s*")
 MAX_TEXT_CELLS = 20_000_000
 
 
@@ -34,7 +34,7 @@ class AmbiguousError(InputError):
 
 @dataclass(frozen=True, kw_only=True)
 class Table(ABC):
-    """Cells are trimmed, an empty one is `None`, and no row is wholly empty. Columns start as `column1`, `column2`..."""
+    """Cells are trimmed, an empty one is `None`, and no row is wholly empty. Names start as `column1`, `column2`..."""
 
     source: str
     lines: Ints
@@ -128,17 +128,17 @@ def text_table(source: str, text: str) -> TextTable:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     reader = csv.reader(io.StringIO(text), delimiter=separator_of(source, text), skipinitialspace=True)
     try:
-        rows = {reader.line_num: row for row in reader if "".join(row).strip(PADDING)}
+        rows = [(reader.line_num, row) for row in reader if "".join(row).strip(PADDING)]
     except csv.Error as error:
         raise InputError(f"{source}, line {reader.line_num}: {error}") from None
-    width = max(map(len, rows.values()), default=0)
+    width = max((len(row) for _, row in rows), default=0)
     if width * len(rows) > MAX_TEXT_CELLS:
         raise InputError(f"{source}: over the limit of {MAX_TEXT_CELLS:,} cells.")
     columns = {
-        f"column{index + 1}": [row[index].strip(PADDING) or None if index < len(row) else None for row in rows.values()]
+        f"column{index + 1}": [row[index].strip(PADDING) or None if index < len(row) else None for _, row in rows]
         for index in range(width)
     }
-    return TextTable(source=source, lines=np.array(list(rows), dtype=np.int64), columns=columns)
+    return TextTable(source=source, lines=np.array([line for line, _ in rows], dtype=np.int64), columns=columns)
 
 
 def separator_of(source: str, text: str) -> str:

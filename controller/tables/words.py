@@ -12,7 +12,7 @@ VOCABULARY = tomllib.loads(files(__package__).joinpath("words.toml").read_text(e
 UNKNOWN = "unknown"
 """The concept of a word that is in no language's list."""
 LONGEST_PHRASE = 4
-WITHOUT_STROKES = str.maketrans({"ł": "l", "ø": "o", "æ": "ae", "ı": "i", "\ufffd": ""})
+WITHOUT_STROKES = str.maketrans({"ł": "l", "ø": "o", "æ": "ae", "\ufffd": ""})
 AS_DIGRAPHS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 
 Senses = set[tuple[str, str]]

@@ -52,7 +52,7 @@ class Intervals:
 def without_jitter(series: Series) -> Series:
     """Move stamps that all lie close to a usual grid onto it."""
     spacings_s = np.diff(series.times_s)
-    if not len(spacings_s) or spacings_s.min() == spacings_s.max():
+    if not len(spacings_s) or (spacings_s.min() == spacings_s.max() and not series.times_s[0] % 60):
         return series
     step_s = int(USUAL_STEPS_S[np.abs(USUAL_STEPS_S - np.median(spacings_s)).argmin()])
     snapped_s = (series.times_s + step_s // 2) // step_s * step_s

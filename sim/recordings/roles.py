@@ -36,7 +36,7 @@ UNIT_SCALES = {"kWh": 1.0, "Wh": 1e-3, "MWh": 1e3, "kW": 1.0, "W": 1e-3, "MW": 1
 # Groups of the concepts in `words.toml`.
 UNITS = frozenset(UNIT_SCALES)
 DIRECTIONS = frozenset({"import", "export", "delivered", "consumption", "solar", "self_use", "grid", "net", "circuit"})
-DIRECTIONS |= {"battery", "charge", "discharge", "soc"}
+DIRECTIONS |= {"mains", "battery", "charge", "discharge", "soc"}
 QUANTITIES = DIRECTIONS | {"value", "energy", "power", "register", "total", "part"}
 
 RULES = (
@@ -64,6 +64,7 @@ RULES = (
     ("solar consumption", Role.OTHER),
     ("solar", Role.SOLAR),
     ("consumption", Role.CONSUMPTION),
+    ("mains", Role.NET),
 )
 """The first rule whose concepts are all in a name gives its role. `start` and `end` are also `from` and `to`."""
 

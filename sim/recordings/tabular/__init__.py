@@ -1,1 +1,1 @@
-"""Any export that is a table, read one way: `shapes`, `columns`, `units`, `quantities`, `reading`, as `pipeline` says."""
+"""Any export that is a table, read one way: `shapes`, `columns`, `units`, `quantities`, then `reading`."""

@@ -107,7 +107,7 @@ def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
                 utc_offset_s=timing.utc_offset_s,
                 read_at_s=times_s + timing.to_end_s[rows] if timing.to_end_s[0] and "start" not in own else times_s,
             )
-            columns.append(column)
+            columns += _in_each_role(column)
     job.formats.append(layout.name)
     keys = {
         " and ".join(
@@ -118,6 +118,14 @@ def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
         shown(name.strip()): "the home" if name == meter else "the kind of row" for name in (meter, *labels) if name
     }
     return TableParts(columns, ", ".join(f"{names} as {key}" for names, key in keys.items()), left_out)
+
+
+def _in_each_role(column: Column) -> list[Column]:
+    """A flow from the grid to the battery, or back, counts for both."""
+    for roles in ((Role.IMPORT, Role.CHARGE), (Role.EXPORT, Role.DISCHARGE)):
+        if column.says >= {"part", *(role.value for role in roles)}:
+            return [replace(column, role=role) for role in roles]
+    return [column]
 
 
 def _holds_amounts(cells: list[str | None], says: frozenset[str]) -> bool:

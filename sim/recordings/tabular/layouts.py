@@ -14,6 +14,7 @@ from sim.recordings.roles import UNITS
 class Layout:
     name: str = "Table"
     header: Sequence[str] = ()
+    record: str | None = None
     timezone: str | None = None
     stamp_zone: str | None = None
     stamps: str | None = None

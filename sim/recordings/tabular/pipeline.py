@@ -38,14 +38,16 @@ def read_tables(sheets: Sequence[PolarsTable], default_meter_id: str, job: Job) 
     is_wide = could_be_homes and (job.options.wide or _are_homes(columns))
     if is_wide:
         job.notes.append(f"Used {parts[0].keys}; as homes {listed([column.name for column in columns])}.")
-        columns = [_as_home(column) for column in columns]
+        columns = [
+            replace(each, meter_id=meter_id_in(each.name), name="load", says=each.says & UNITS) for each in columns
+        ]
     homes = grouped((column for column in columns if job.wants(column.meter_id)), key=lambda column: column.meter_id)
     # Homes with the same columns share one reading. Of only two meters, one may be the other's feed-in.
     for alike in grouped(
         homes, key=lambda home: (len(homes) == 2 and home[0].meter_id, *((each.name, each.says) for each in home))
     ):
         try:
-            reading = _reading_of_typical(alike, job)
+            reading = _reading_of_typical(alike, ["load"] if is_wide else job.options.columns, job)
         except AmbiguousError as error:
             if could_be_homes and len(alike[0]) > 1 and len({column.says & DIRECTIONS for column in columns}) == 1:
                 raise AmbiguousError(error.question, {**error.readings, "--wide": "each column is a home"}) from None
@@ -83,7 +85,12 @@ def _each_once(columns: Sequence[Column]) -> list[Column]:
     found, seen = [], Counter[tuple[str, str]]()
     for alike in grouped(
         columns,
-        key=lambda each: (each.meter_id, each.says - {"part", "time", "day"}, not each.says & DIRECTIONS and each.name),
+        key=lambda each: (
+            each.meter_id,
+            each.role,
+            each.says - {"part", "time", "day"},
+            not each.says & DIRECTIONS and each.name,
+        ),
     ):
         if len(alike) > 1 and not alike[0].logged_on_change:
             read_at_s = np.concatenate([each.read_at_s for each in alike])
@@ -129,24 +136,19 @@ def _are_homes(columns: Sequence[Column]) -> bool:
     }
     has_sum = len(columns) > 2 and any(same(2 * each.values, sum_of_all, 0.001) for each in columns)
     has_turns = any(take_turns(one.values, other.values) for one, other in combinations(columns, 2))
-    return all(is_home) or not (len(kinds) > 1 or (len(sum_of_all) > SUSPECT_RISES and (has_sum or has_turns)))
-
-
-def _as_home(column: Column) -> Column:
-    units = column.says & UNITS or ({"kWh"} if column.layout is PLAIN else set())
-    return replace(
-        column, meter_id=meter_id_in(column.name), name="load", role=Role.NET, says=frozenset({"net", "import", *units})
+    return (all(is_home) and len(columns) > 1) or not (
+        len(kinds) > 1 or min(kinds)[-1] or (len(sum_of_all) > SUSPECT_RISES and (has_sum or has_turns))
     )
 
 
-def _reading_of_typical(homes: list[list[Column]], job: Job) -> list[Use]:
+def _reading_of_typical(homes: list[list[Column]], choices: Sequence[str], job: Job) -> list[Use]:
     """That of the home of middling size or, if its meter is faulty, of the next."""
     *first, last = sorted(homes, key=lambda home: mean(np.abs(home[0].values)))[len(homes) // 2 :][:2]
     for home in first:
         with suppress(InputError):
-            if reading := reading_of(home, job):
+            if reading := reading_of(home, choices, job):
                 return reading
-    return reading_of(last, job)
+    return reading_of(last, choices, job)
 
 
 def _series(home: list[Column], reading: list[Use]) -> list[Series]:

@@ -84,7 +84,7 @@ def quantities_of(uses: list[Use], daylight: Daylight) -> dict[Role, list[Use]]:
         beside = next((ways[each][0] for each in partners if by_role[each] and role is not Role.NET), [])
         what = "the home's load" if role in INFLOWS else f"its {role.value}"
         raise question(
-            f"which of {listed([use.column.name for use in by_role[role]])} is {what}?",
+            f"which of {listed([use.column.name for use in by_role[role]])} is {what}? One that flows out is NAME=export.",
             [way + beside for way in ways[role]],
         )
     return {role: each[0] for role, each in ways.items()}
@@ -144,7 +144,7 @@ def _best(uses: list[Use]) -> list[Use]:
     def is_circuit(use: Use) -> bool:
         return (
             UNKNOWN in use.column.says
-            and plain_kw.any()
+            and bool(plain_kw.any())
             and stays_below(use.kw, plain_kw)
             and not same(use.kw, plain_kw)
         )

@@ -29,10 +29,10 @@ BALANCE_TOLERANCE = 0.2
 Uses = list[Use]
 
 
-def reading_of(columns: Sequence[Column], job: Job) -> Uses:
-    """Nothing, if the home has no rows on the chosen days."""
+def reading_of(columns: Sequence[Column], choices: Sequence[str], job: Job) -> Uses:
+    """`choices` are as for `--column`. Nothing, if the home has no rows on the chosen days."""
     soc = [replace(each, kind=Kind.POWER, role=Role.CHANNEL) for each in columns if each.role is Role.SOC][:1]
-    chosen = _chosen(columns, job.options.columns)
+    chosen = _chosen(columns, choices)
     kept = _as_chosen(columns, chosen) if chosen else _candidates(columns)
     if all(column.role is Role.CHANNEL for column in kept):
         names = listed([column.name for column in columns])
@@ -111,6 +111,8 @@ def _candidates(columns: Sequence[Column]) -> list[Column]:
         flows += amounts or unnamed
     elif not any(each.says & UNITS for each in flows):
         flows += [each for each in amounts if "power" not in each.says]
+    has_energy = {each.role for each in flows if "power" not in each.says}
+    flows = [each for each in flows if each.says & UNITS or "power" not in each.says or each.role not in has_energy]
     return flows + [each for each in columns if each.role is Role.CHANNEL and each.says & UNITS]
 
 
@@ -147,10 +149,21 @@ def _flows(found: dict[Role, Uses], daylight: Daylight, soc: Floats | None) -> U
 def _sides(found: dict[Role, Uses], has_battery: bool) -> tuple[Uses, Uses, Uses]:
     """The grid's flows, the house's and solar. A utility calls import consumption, and export generation."""
     imports, net, house, exports, solar = (found[role] for role in (*INFLOWS, *OUTFLOWS))
+    if solar and not (imports or net) and total(house).min() < -0.05 * total(house).max() < 0:
+        net, house = recast(house, Role.NET), []  # It is net of solar already.
+    if (
+        house
+        and (solar or has_battery)
+        and not (imports or net)
+        and mean(1.0 * (house[0].kw == 0)) > 0.1
+        and len(house) == 1
+    ):
+        imports, house = recast(house, Role.IMPORT), []  # No house uses nothing.
     if (
         solar
-        and not (exports or net or has_battery or (imports and house))
+        and not (exports or net or (imports and house))
         and take_turns(total(imports + house), total(solar))
+        and not (has_battery and "solar" in solar[0].column.says)
     ):
         exports, solar = recast(solar, Role.EXPORT), []
     if house and exports and not (imports or net):

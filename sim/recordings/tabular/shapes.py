@@ -13,6 +13,7 @@ from controller.tables.stamps import SLOTS_A_DAY, TimeColumns
 from controller.tables.words import concepts
 from sim.recordings.cells import PolarsTable
 from sim.recordings.roles import UNITS
+from sim.recordings.tabular.layouts import LAYOUTS
 
 SECTION, ROW = "section ", "row "  # A file's own names are trimmed, so they cannot collide with these.
 DAY, CLOCK, VALUE = "day ", "time of day ", "values "
@@ -21,6 +22,9 @@ AROUND_CLOCK = r"(?i)^(h|hh|he|hour|hora|kwh|period|interval)[ _]?(?=\d)|\s*\(\d
 
 def tables_of(cells: PolarsTable) -> list[PolarsTable]:
     """Tables may stand side by side, each with its own times."""
+    for layout in (each for each in LAYOUTS if each.record and len(cells) and len(each.header) <= len(cells.names)):
+        if (is_record := cells.matches(cells.names[0], f"^{layout.record}$")).mean() > 0.5:
+            return [cells.where(is_record).renamed(dict(zip(cells.names, layout.header, strict=False)))]
     table = under_header(cells)
     again = re.compile(rf"{re.escape(table.names[0])} \(\d+\)")
     starts = [0, *(index for index, name in enumerate(table.names) if again.fullmatch(name) and index > 1)]

@@ -48,7 +48,7 @@ def timing_of(
         stamps = replace(
             stamps, wall_s=stamps.wall_s[keep], offset_s=stamps.offset_s[keep], length_s=stamps.length_s[keep]
         )
-    spacings_s = np.diff(np.unique(stamps.wall_s[:100_000]))
+    spacings_s = np.diff(np.unique(stamps.wall_s[:100_000])).astype(np.int64)
     if len(spacings_s) and spacings_s.min() > 3 * HOUR_S:
         apart = duration_text(int(spacings_s.min()))
         raise NoTimesError(f"{table.place(0)}: readings are {apart} apart. Hourly or finer ones are needed.")
@@ -57,9 +57,8 @@ def timing_of(
     timezone = options.home_clock(layout.timezone or VOCABULARY["clocks"].get(language, "UTC"))
     stamp_zone = layout.stamp_zone or options.timezone or layout.timezone or timezone
     edge = options.stamps or stamps.edge or layout.stamps or _edge_by_days(table.source, stamps, step_s, timezone)
-    lengths_s = (
-        np.full(len(table), step_s) if stamps.length_s is None else np.ceil(np.nan_to_num(stamps.length_s) / 60) * 60
-    )
+    lengths_s = np.full(len(table), step_s) if stamps.length_s is None else np.nan_to_num(stamps.length_s, nan=step_s)
+    lengths_s = (lengths_s - 1) % HOUR_S // 60 * 60 + 60  # Without a clock change, and with 14:59 as 15:00.
     if timezone != "UTC":
         utc_offset_s: int | None = _utc_offset_s(int(stamps.wall_s[0]), timezone)
     elif np.isnan(stamps.offset_s[0]):

@@ -8,7 +8,7 @@ import numpy as np
 from controller.tables.table import AmbiguousError, shown
 from controller.tables.words import UNKNOWN
 from sim.recordings.read_options import ReadOptions
-from sim.recordings.roles import UNIT_SCALES, UNITS, Role
+from sim.recordings.roles import QUANTITIES, UNIT_SCALES, UNITS, Role
 from sim.recordings.series import Kind
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Trend, same
@@ -46,7 +46,7 @@ def units_of(columns: Sequence[Column], options: ReadOptions) -> list[str]:
         unit = _unit(column, trend, is_register, shared.get(family), options)
         if column.role is not Role.CHANNEL:
             shared.setdefault(family, unit)
-        units[index] = REGISTER * is_register + unit
+        units[index] = REGISTER + unit.removesuffix("h") + "h" if is_register else unit
     return units
 
 
@@ -62,6 +62,10 @@ def _stated(column: Column, options: ReadOptions) -> str | None:
     """`--unit` overrides the file, except for a channel."""
     units = column.says & UNITS
     own = min(units) if len(units) == 1 else None
+    if not units and column.layout is PLAIN and column.role is Role.IMPORT and not column.says & QUANTITIES:
+        own = "kWh"  # A home of the wide form.
+    if options.unit and "register" in column.says and not own:  # Beside power in W, a register counts Wh.
+        return options.unit.removesuffix("h") + "h"
     return (own or options.unit) if column.role is Role.CHANNEL else (options.unit or own)
 
 
@@ -77,7 +81,7 @@ def _is_register(column: Column, trend: Trend, all_trends: Sequence[Trend], opti
         column.layout.cumulative if options.cumulative is None else options.cumulative,
     )
     rises_long = trend.keeps_rising and trend.rises >= SUSPECT_RISES
-    if _is_power(column, options) and (unit or not rises_long):
+    if _is_power(column, options) and (column.says & UNITS or told is False or not rises_long):
         return False
     if told is not None and (not told or trend.keeps_rising or len(all_trends) == 1):
         return told
