@@ -17,7 +17,7 @@ from controller.tables.stamps import parse_stamps, time_columns
 from controller.tables.table import Table, listed, text_table
 from controller.tables.words import concepts, language_of
 
-CENTS = re.compile(r"(?i)(?<![^\W\d_])(c|ct|cents?|snt|p|pence|[øö]re|ore|rp|gr)\.? ?(/|per\b|_)|¢|\b(cents?|pence)\b")
+CENTS = re.compile(r"(?i)(?<![^\W\d_])((c|p|rp|gr)\.? ?(/|per\b)|(ct|cents?|snt|pence|[øöo]re)(?![^\W\d_]))|¢")
 MAX_BYTES = 4_000_000
 """About three years of quarter hours."""
 TIMEOUT_S = 10
@@ -35,7 +35,10 @@ def read_prices(source: str, zone: tzinfo = UTC) -> PriceSeries:
         raise InputError(f"cannot read the prices at {name}: {cause}") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"the prices at {name} are over {MAX_BYTES // 1_000_000} MB")
-    return prices_in(text_table(name, content.decode("utf-8-sig", errors="replace")), zone)
+    series = prices_in(text_table(name, content.decode("utf-8-sig", errors="replace")), zone)
+    if len(series.price) < 2:  # One alone would hold for ever.
+        raise InputError(f"{name}: at least two prices are needed.")
+    return series
 
 
 def prices_in(

@@ -1,5 +1,6 @@
 """Dates and times of day in their usual spellings, and wall clocks through the hour that they skip or repeat."""
 
+import math
 import re
 from datetime import date, datetime, timedelta, tzinfo
 from functools import lru_cache
@@ -51,7 +52,8 @@ def day_of(text: str, order: str) -> int | None:
 
 def is_date(cell: str | None) -> bool:
     found = re.match(DATE_PART, cell or "")
-    return bool(found and any(0 <= (day_of(found[1], order) or -1) < 50_000 for order in ("dmy", "mdy")))
+    days = (day_of(found[1], order) for order in ("dmy", "mdy")) if found else ()
+    return any(day is not None and 0 <= day < 50_000 for day in days)
 
 
 def clock_of(text: str) -> tuple[float, float] | None:
@@ -61,13 +63,15 @@ def clock_of(text: str) -> tuple[float, float] | None:
         return None
     hour = int(clock["hour"]) % 12 + 12 * (clock["half"].lower() == "p") if clock["half"] else int(clock["hour"])
     offset_s = offset_of(clock)
-    if clock["zone"] and np.isnan(offset_s):
+    if clock["zone"] and math.isnan(offset_s):
         return None
     return hour * HOUR_S + int(clock["minute"] or 0) * 60 + float((clock["second"] or "0").replace(",", ".")), offset_s
 
 
 def range_of(text: str, is_own_column: bool) -> list[str]:
     """The times of day in `18:00`, `18:00 - 31.01.2024 18:30` or `18-19`. After a date, `18:00-05:00` has an offset."""
+    if text.replace(":", "").isdecimal():
+        return [text]
     tight = re.fullmatch(r"(\d\d?(?:[:.]\d\d)?) ?- ?(\d\d?(?:[:.]\d\d)?)", text)
     if tight and not is_own_column:
         start, end = clock_of(tight[1]), clock_of(tight[2])

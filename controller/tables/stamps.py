@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta, timezone, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -68,11 +69,15 @@ class Stamps:
     numbered_s: Ints | None = None
     """Where intervals are numbered through the day: how much of it lies before each."""
 
+    def take(self, rows: Ints) -> "Stamps":
+        arrays: dict[str, Any] = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **arrays)
+
     def unix_times(self, zone: tzinfo, at_end: bool = False) -> tuple[Ints, Ints]:
         """As `clock.unix_times`. `zone` is for stamps that say nothing of theirs."""
         is_local = np.isnan(self.offset_s)
         stated_s = self.wall_s - np.nan_to_num(self.offset_s).astype(np.int64)
-        if not is_local.any():
+        if not is_local.any() or str(self.zone or zone) == "UTC":
             return stated_s, stated_s
         early_s, late_s = unix_times(self.wall_s, self.zone or zone, at_end)
         if self.numbered_s is not None:  # On the day of a clock change, the numbers may count its 23 or 25 hours.
@@ -134,15 +139,34 @@ def parse_stamps(table: Table, ways: list[TimeColumns], order: str | None = None
 
 
 def _parse(table: Table, time: TimeColumns, order: str | None, usual: str | None) -> Stamps:
+    sample = table.spread(1000).texts(time.date[0])
+    if len(table) < 10_000 or len(time.names) > 1 or len(set(sample)) > 0.97 * len(sample):
+        return _parse_each(table, time, order, usual)
+    # The homes of a long table share their times, and each is parsed once.
+    _, places = table.distinct(time.date[0])
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
+    return _parse_each(table.take(firsts), time, order, usual).take(places)
+
+
+def _parse_each(table: Table, time: TimeColumns, order: str | None, usual: str | None) -> Stamps:
     name, zone = time.date[0], _zone_in(" ".join(time.names))
     first = table.take(slice(1)).texts(name)[0] or ""
+    date_part: str | slice = DATE_PART
+    clock_part: str | slice = CLOCK_PART
+    if (found := re.match(r"[\d./-]{10}[T ]", first)) and table.matches(
+        name, "^" + re.sub(r"\d", r"[0-9]", found[0]) + r"\d[^\"]*$"
+    ).all():
+        date_part, clock_part = slice(10), slice(11, None)  # Much faster.
     if COUNTED_TIME.fullmatch(first) and not re.fullmatch(r"20[0-3]\d[01]\d[0-3]\d(\d\d){1,3}", first):
         wall_s, offset_s = _counted(table, name)
         if not time.clock:
             return Stamps(_in_years(table, name, wall_s), offset_s, time.edge, zone=zone)
     else:
-        wall_s, offset_s = _days(table, time.date, order, usual).astype(np.float64) * DAY_S, np.full(len(table), np.nan)
-    spellings, places = table.distinct(time.clock[0]) if time.clock else table.distinct(name, CLOCK_PART)
+        wall_s, offset_s = (
+            _days(table, time.date, date_part, order, usual).astype(np.float64) * DAY_S,
+            np.full(len(table), np.nan),
+        )
+    spellings, places = table.distinct(time.clock[0]) if time.clock else table.distinct(name, clock_part)
     length_s = np.full(len(table), np.nan)
     if time.clock and all(re.fullmatch(r"\d{1,4}([.,]0)?", each) for each in spellings):
         clock_s, is_numbered = _numbered(table, time.clock)
@@ -181,13 +205,15 @@ def _counted(table: Table, name: str) -> tuple[Floats, Floats]:
     return numbers / 1000 ** ((np.log10(numbers[0]) - 7) // 3), np.zeros(len(table))
 
 
-def _days(table: Table, names: tuple[str, ...], order: str | None, usual: str | None) -> Ints:
+def _days(table: Table, names: tuple[str, ...], part: str | slice, order: str | None, usual: str | None) -> Ints:
     if len(names) == 1:
-        spellings, places = table.distinct(names[0], DATE_PART)
+        spellings, places = table.distinct(names[0], part)
     else:
         numbers, places = np.unique([1e4, 100, 1] @ parse_numbers(table, names), return_inverse=True)
         spellings = [f"{number:.0f}" for number in numbers]
-    readings = {each: [day_of(text, each) for text in spellings] for each in ([order] if order else ["dmy", "mdy"])}
+    ends_with_day = len({text[-2:] for text in spellings[:3]}) == 3 and re.fullmatch(r"(\d\d\D){2}\d\d", spellings[0])
+    orders = [order] if order else ["ymd"] if ends_with_day else ["dmy", "mdy"]
+    readings = {each: [day_of(text, each) for text in spellings] for each in orders}
     whole = {each: np.array(days) for each, days in readings.items() if None not in days}
     if not whole:
         row = int((places == max(days.index(None) for days in readings.values())).argmax())

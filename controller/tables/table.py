@@ -77,8 +77,8 @@ class Table(ABC):
     def matches(self, name: str, pattern: str) -> Bools: ...
 
     @abstractmethod
-    def distinct(self, name: str, pattern: str | None = None) -> tuple[list[str], Ints]:
-        """Each spelling once, or each match of the pattern's group, and each row's place among them."""
+    def distinct(self, name: str, part: str | slice = slice(None)) -> tuple[list[str], Ints]:
+        """Each spelling once, and each row's place among them. `part` is a pattern with a group, or a slice."""
 
     @abstractmethod
     def floats(self, name: str, comma: bool = False) -> Floats:
@@ -110,10 +110,10 @@ class TextTable(Table):
         search = re.compile(pattern).search
         return np.array([bool(cell and search(cell)) for cell in self.columns[name]], dtype=np.bool_)
 
-    def distinct(self, name: str, pattern: str | None = None) -> tuple[list[str], Ints]:
-        search, seen = re.compile(pattern or "(?s)(.*)").search, dict[str, int]()
-        parts = (found[1] if (found := search(cell or "")) else "" for cell in self.columns[name])
-        places = np.array([seen.setdefault(part, len(seen)) for part in parts], dtype=np.int64)
+    def distinct(self, name: str, part: str | slice = slice(None)) -> tuple[list[str], Ints]:
+        cells, seen = (cell or "" for cell in self.columns[name]), dict[str, int]()
+        parts = (cell[part] if isinstance(part, slice) else "".join(re.findall(part, cell)) for cell in cells)
+        places = np.array([seen.setdefault(each, len(seen)) for each in parts], dtype=np.int64)
         return list(seen), places
 
     def floats(self, name: str, comma: bool = False) -> Floats:

@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+import sys
 import time
 from collections.abc import Callable
 
@@ -99,7 +100,8 @@ def _home(args: argparse.Namespace) -> tuple[Home, str]:
     from sim.synthetic import demo_home, with_solar
 
     if args.files:
-        homes = dataset_from(args).homes
+        print(dataset := dataset_from(args), file=sys.stderr)
+        homes = dataset.homes
         recording, skip_s = homes[0], 0.0
         others = f" (the first of {len(homes)}; choose with --meter)" if len(homes) > 1 else ""
         description = f"Home: {recording.meter_id}{others}, from its start"

@@ -37,12 +37,13 @@ class PolarsTable(Table):
     def matches(self, name: str, pattern: str) -> Bools:
         return self.cells[name].str.contains(pattern).fill_null(False).to_numpy()
 
-    def distinct(self, name: str, pattern: str | None = None) -> tuple[list[str], Ints]:
-        spellings, places = _distinct(self.cells[name])
-        if pattern:
-            spellings, part = _distinct(spellings.str.extract(pattern))
-            places = part[places]
-        return spellings.to_list(), places
+    def distinct(self, name: str, part: str | slice = slice(None)) -> tuple[list[str], Ints]:
+        text = self.cells[name].str
+        cells = (text.slice(part.start or 0, part.stop) if isinstance(part, slice) else text.extract(part)).fill_null(
+            ""
+        )
+        spellings = cells.unique(maintain_order=True)
+        return spellings.to_list(), cells.cast(pl.Enum(spellings)).to_physical().to_numpy().astype(np.int64)
 
     def floats(self, name: str, comma: bool = False) -> Floats:
         text = self.cells[name].str.replace_many([",", "."], [".", ","]) if comma else self.cells[name]
@@ -53,13 +54,6 @@ class PolarsTable(Table):
 
     def without_empty_rows(self) -> Self:
         return self.where(self.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy())
-
-
-def _distinct(cells: pl.Series) -> tuple[pl.Series, Ints]:
-    spellings = cells.fill_null("").unique(maintain_order=True)
-    if len(spellings) == len(cells):
-        return spellings, np.arange(len(cells))
-    return spellings, cells.fill_null("").cast(pl.Enum(spellings)).to_physical().to_numpy().astype(np.int64)
 
 
 def read_table(path: str | Path) -> PolarsTable:

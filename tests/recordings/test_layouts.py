@@ -1,8 +1,11 @@
 """An export in any layout is read right, or refused with an option that reads it right."""
 
+import json
 import random
+import re
 import tomllib
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +13,21 @@ import pytest
 
 from controller.errors import InputError
 from controller.tables.table import AmbiguousError
+from sim.commands import main
 from tests.recordings.made_up import Home, written
 
 EXPORTS = tomllib.loads(Path(__file__).with_name("exports.toml").read_text(encoding="utf-8"))
+
+CONFIG = """
+site = { timezone = "Australia/Sydney" }
+meter = { profile = "eastron-sdm630", url = "tcp://127.0.0.1:5020" }
+[battery]
+profile = "kostal-plenticore"
+url = "tcp://127.0.0.1:5021"
+capacity_kwh = 5
+max_charge_kw = 2
+max_discharge_kw = 2
+"""
 
 # Time, start, end, import, export, consumption, solar, battery, temperature. The reader knows no Turkish.
 LANGUAGES = [
@@ -177,6 +192,36 @@ def test_columns_that_behave_as_one_home_are_not_homes_unless_the_user_says_so(s
     assert [each.meter_id for each in homes] == ["foo", "bar"]
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "time,night_owl,solar_flat",
+        "time,load_1,load_2",
+        "Date,70001,70002",
+        "Date,Flat 1,Flat 2",
+    ],
+)
+def test_the_wide_form_needs_the_column_time_or_names_of_homes(save, read_as_typed, header):
+    homes = read_home(save, read_as_typed, Home(), header, "{start:%F %R},{use},{use.half}").homes
+    assert [home.meter_id for home in homes] == header.split(",")[1:]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Date,Time,kWh", "{start:%F},{end:%R}"),
+        ("Year,Month,Day,Hour,Minute,kWh", "{start:%Y,%m,%d,%H,%M}"),
+        ("Date,Interval,kWh", "{start:%F},{number}"),
+        ("Date,Time,kWh", "{start:%F,%H%M}"),
+        ("Date,kWh", "{start:%y-%m-%d %R}"),
+        ("Date,kWh", '"{start:%B %d, %Y at %I:%M%p}"'),
+    ],
+)
+def test_other_ways_to_write_the_time(save, read_as_typed, header, row):
+    home = Home()
+    assert home.is_read_as(read_home(save, read_as_typed, home, header, row + ",{use}").homes)
+
+
 def test_a_feed_in_meter_is_taken_off_the_only_other_one(save, read_as_typed):
     home, row = Home("solar"), "1,{start:%F %R},{imp}\n2,{start:%F %R},{exp}"
     assert home.is_read_as(read_home(save, read_as_typed, home, "EAN,Date,kWh", row).homes)
@@ -197,3 +242,24 @@ def test_the_description_names_every_column(save, read_as_typed):
 def test_bare_stamps_take_the_clock_of_the_layout_or_language(save, read_as_typed, header, zone):
     home = Home(zone=zone)
     assert home.is_read_as(read_home(save, read_as_typed, home, header, "{end:%F %R},{use}").homes)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("time,kwh", "{utc:%F %R},{use}"), ("time,kwh", "{utc:%FT%RZ},{use}"), ("Date,kWh", "{start:%F %R},{use}")],
+)
+def test_a_config_gives_the_home_its_clock_and_plain_stamps_stay_utc(save, capsys, header, row):
+    home = Home(zone="Australia/Sydney")
+    config = save([CONFIG], "config.toml")
+    arguments = ["replay", str(save([header, *home.rows(row)])), "--config", str(config), "--policy", "none", "--json"]
+    assert main(arguments) == 0
+    facts = json.loads(capsys.readouterr().out)["input"]
+    assert (facts["timezones"], facts["start"]) == (["Australia/Sydney"], "2025-06-16T14:00:00Z")
+
+
+def test_the_reader_has_no_import_circle():
+    root, graph = Path(__file__).parents[2], {}
+    for path in (*root.glob("sim/recordings/**/*.py"), *root.glob("controller/tables/*.py")):
+        module = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+        graph[module] = re.findall(r"(?m)^\s*from ([\w.]+) import", path.read_text(encoding="utf-8"))
+    assert set(TopologicalSorter(graph).static_order()) > set(graph)

@@ -55,13 +55,15 @@ def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
     filled = [name for name in table.names if table.cells[name].null_count() < len(table) and name != SECTION]
     others = [name for name in filled if not any(name in way.names for way in ways)]
     meter, sample = meter_column(table, others), table.spread(10)
+    if layout is PLAIN:
+        layout = _plain_or_not(ways[0].names)
     says = {name: meaning_of(name, layout.columns) for name in others if name != meter}
     numeric = [name for name in says if _holds_amounts(sample.texts(name), says[name])]
     amounts = [name for name in numeric if role_of(says[name]) is not Role.OTHER or words(name) in chosen]
     if not amounts:
         raise table.error(0, "no column holds electricity readings. A plain table has a header such as time,kwh.")
-    if not (meter or layout.header) and ways[0].names == ("time",) and not any(says[name] & UNITS for name in amounts):
-        layout = PLAIN
+    if not (meter or layout.header or any(says[name] & (UNITS | {"import", "export"}) for name in amounts)):
+        layout = _plain_or_not(ways[0].names)  # The wide form.
     if meter:
         table = with_meter_ids(table, meter)
         table = table.where(table.cells[meter].is_in(job.wanted_meters).to_numpy()) if job.wanted_meters else table
@@ -118,6 +120,13 @@ def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
         shown(name.strip()): "the home" if name == meter else "the kind of row" for name in (meter, *labels) if name
     }
     return TableParts(columns, ", ".join(f"{names} as {key}" for names, key in keys.items()), left_out)
+
+
+def _plain_or_not(time: tuple[str, ...]) -> Layout:
+    """Only a table that spells `time` as the plain forms do is taken at its word that stamps are starts."""
+    if time == ("time",):
+        return PLAIN
+    return replace(PLAIN, stamps=None) if words(" ".join(time)) == "time" else Layout()
 
 
 def _in_each_role(column: Column) -> list[Column]:

@@ -25,11 +25,15 @@ class Layout:
     on_change: bool = False
     zero_is_gap: bool = False
 
+    @property
+    def is_plain(self) -> bool:
+        return self.name == "Plain table"
+
 
 LAYOUTS = [
     Layout(**each) for each in tomllib.loads(files(__package__).joinpath("layouts.toml").read_text("utf-8"))["layout"]
 ]
-PLAIN = next(layout for layout in LAYOUTS if layout.name == "Plain table")
+PLAIN = next(layout for layout in LAYOUTS if layout.is_plain)
 
 
 def layout_of(names: Sequence[str]) -> Layout:

@@ -1,32 +1,25 @@
 """From a file's cells to its homes' series: tables, their columns by home, and a reading of those."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
 from controller.errors import InputError
 from controller.tables.header import NoTimesError
 from controller.tables.table import AmbiguousError, listed
-from controller.tables.words import UNKNOWN
 from sim.recordings.cells import PolarsTable
-from sim.recordings.roles import DIRECTIONS, QUANTITIES, UNITS, Role
+from sim.recordings.roles import DIRECTIONS, Role
 from sim.recordings.series import Job, Series, grouped, joined
-from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.tabular.columns import Column, TableParts, parts_of
-from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Daylight, Trend, mean, same, take_turns
-from sim.recordings.tabular.layouts import PLAIN
+from sim.recordings.tabular.evidence import mean
 from sim.recordings.tabular.quantities import INFLOWS, OUTFLOWS, Use
 from sim.recordings.tabular.reading import reading_of
 from sim.recordings.tabular.shapes import tables_of
 from sim.recordings.tabular.units import in_kwh
-
-FEW_COLUMNS = 8
-"""Up to so many could be one home's."""
+from sim.recordings.tabular.wide import are_homes, as_home
 
 
 def read_tables(sheets: Sequence[PolarsTable], default_meter_id: str, job: Job) -> list[Series]:
@@ -35,12 +28,10 @@ def read_tables(sheets: Sequence[PolarsTable], default_meter_id: str, job: Job) 
     columns = _each_once([column for each in parts for column in each.columns])
     left_out, series = [name for each in parts for name in each.left_out], []
     could_be_homes = {column.meter_id for column in columns} == {default_meter_id} and not job.options.columns
-    is_wide = could_be_homes and (job.options.wide or _are_homes(columns))
+    is_wide = could_be_homes and (job.options.wide or are_homes(columns))
     if is_wide:
         job.notes.append(f"Used {parts[0].keys}; as homes {listed([column.name for column in columns])}.")
-        columns = [
-            replace(each, meter_id=meter_id_in(each.name), name="load", says=each.says & UNITS) for each in columns
-        ]
+        columns = [as_home(column) for column in columns]
     homes = grouped((column for column in columns if job.wants(column.meter_id)), key=lambda column: column.meter_id)
     # Homes with the same columns share one reading. Of only two meters, one may be the other's feed-in.
     for alike in grouped(
@@ -92,7 +83,7 @@ def _each_once(columns: Sequence[Column]) -> list[Column]:
             not each.says & DIRECTIONS and each.name,
         ),
     ):
-        if len(alike) > 1 and not alike[0].logged_on_change:
+        if alike[0].times_s is not alike[-1].times_s and not alike[0].logged_on_change:
             read_at_s = np.concatenate([each.read_at_s for each in alike])
             if len(np.unique(read_at_s)) > 0.98 * len(read_at_s):
                 alike = [
@@ -102,43 +93,6 @@ def _each_once(columns: Sequence[Column]) -> list[Column]:
             seen[key := (column.meter_id, column.name)] += 1
             found.append(column if seen[key] == 1 else replace(column, name=f"{column.name} ({seen[key]})"))
     return found
-
-
-def _are_homes(columns: Sequence[Column]) -> bool:
-    """Their names must be those of places and not of quantities, and a few must not behave as one home's columns."""
-    is_numbered = [bool(re.search(r"\d", each.name)) for each in columns]
-    is_home = [
-        bool(each.says & {"home", "meter"} and (number or not each.says & QUANTITIES))
-        for each, number in zip(columns, is_numbered, strict=True)
-    ]
-    is_name = [
-        home or not (each.says & QUANTITIES or (each.says & UNITS and UNKNOWN not in each.says))
-        for each, home in zip(columns, is_home, strict=True)
-    ]
-    is_wide_form = columns[0].layout is PLAIN or (len(columns) > 1 and (all(is_home) or all(is_numbered)))
-    if not is_wide_form or columns[0].name.startswith("field "):
-        return False
-    if len(columns) > FEW_COLUMNS:
-        return bool(np.mean(is_name) > 0.8)
-    if not all(is_name) or len({(each.says & DIRECTIONS, len(each.values)) for each in columns}) > 1:
-        return False
-    daylight, sum_of_all = (
-        Daylight(columns[0].times_s, columns[0].utc_offset_s),
-        np.sum([each.values for each in columns], axis=0),
-    )
-    kinds = {
-        (
-            trend.keeps_rising and trend.rises >= SUSPECT_RISES,
-            trend.mean_kw("kWh") > HOME_KW[1],
-            bool(daylight.is_solar(each.values)),
-        )
-        for each, trend in zip(columns, map(Trend, columns), strict=True)
-    }
-    has_sum = len(columns) > 2 and any(same(2 * each.values, sum_of_all, 0.001) for each in columns)
-    has_turns = any(take_turns(one.values, other.values) for one, other in combinations(columns, 2))
-    return (all(is_home) and len(columns) > 1) or not (
-        len(kinds) > 1 or min(kinds)[-1] or (len(sum_of_all) > SUSPECT_RISES and (has_sum or has_turns))
-    )
 
 
 def _reading_of_typical(homes: list[list[Column]], choices: Sequence[str], job: Job) -> list[Use]:

@@ -84,7 +84,7 @@ def quantities_of(uses: list[Use], daylight: Daylight) -> dict[Role, list[Use]]:
         beside = next((ways[each][0] for each in partners if by_role[each] and role is not Role.NET), [])
         what = "the home's load" if role in INFLOWS else f"its {role.value}"
         raise question(
-            f"which of {listed([use.column.name for use in by_role[role]])} is {what}? One that flows out is NAME=export.",
+            f"which of {listed([use.column.name for use in by_role[role]])} is {what}? NAME=export takes one off.",
             [way + beside for way in ways[role]],
         )
     return {role: each[0] for role, each in ways.items()}
@@ -122,18 +122,19 @@ def _ways_to_make_one(uses: list[Use], has_export: bool) -> list[list[Use]]:
         )
         agree = any(same(load(by_interval[0]), np.roll(load(by_register[0]), rows), 0.1) for rows in (0, 1, -1))
         return by_interval if agree else by_interval + by_register
-    if _are_numbered(uses, has_export):
-        return [uses]
+    each_or_all = [*([use] for use in uses[:MOST_COMPARED]), uses]
+    if _are_numbered(uses):  # Numbered loads could be homes or circuits, unless they are phases.
+        are_phases = has_export or (len(uses) == 3 and uses[0].column.kind is Kind.POWER)
+        return [uses] if are_phases or uses[0].role is not Role.CONSUMPTION else each_or_all
     parts = [use for use in uses if "part" in use.column.says and "total" not in use.column.says]
     for whole in (use for use in uses[:MOST_COMPARED] if use not in parts):
         rest = [use for use in uses if use in parts or not same(whole.kw, use.kw)]
         if not total(rest).any() or same(whole.kw, total(rest)):
             return [[whole]]
     flowing = [use for use in uses[:MOST_COMPARED] if total([use]).any()]
-    are_turns = all(use.column.says & DIRECTIONS for use in uses) and all(
-        take_turns(one.kw, other.kw) for one, other in combinations(flowing, 2)
-    )
-    return [uses] if len(parts) == len(uses) or are_turns else [*([use] for use in uses[:MOST_COMPARED]), uses]
+    are_one_way = all(use.column.says & DIRECTIONS and use.role not in (Role.NET, Role.BATTERY) for use in uses)
+    are_turns = are_one_way and all(take_turns(one.kw, other.kw) for one, other in combinations(flowing, 2))
+    return [uses] if len(parts) == len(uses) or are_turns else each_or_all
 
 
 def _best(uses: list[Use]) -> list[Use]:
@@ -164,14 +165,10 @@ def _best(uses: list[Use]) -> list[Use]:
     return uses
 
 
-def _are_numbered(uses: list[Use], has_export: bool) -> bool:
-    """As phases, tariffs or strings of panels are. Numbered loads with no export could be homes."""
+def _are_numbered(uses: list[Use]) -> bool:
+    """As phases, tariffs or strings of panels are. Inverters may even share one name, which then gets a number."""
     names = [words(use.column.name) for use in uses]
-    if uses[0].role is not Role.SOLAR and (
-        re.search(r" \(\d+\)$", uses[-1].column.name) or (uses[0].role is Role.CONSUMPTION and not has_export)
-    ):
-        return False
-    has_sum = (
-        len(uses) > 2 and not re.search(r"\b[abc]\b|\d", min(names, key=len)) and not uses[-1].column.name.endswith(")")
-    )
-    return not has_sum and len({re.sub(r"\b[abc]\b|[\d ]", "", name) for name in names}) == 1
+    stems = {re.sub(r"\b[abc]\b|[\d ]", "", name) for name in names}
+    if re.search(r" \(\d+\)$", uses[-1].column.name):
+        return len(stems) == 1 and uses[0].role is Role.SOLAR
+    return len(stems) == 1 and all(re.search(r"\b[abc]\b|\d", name) for name in names)

@@ -31,6 +31,7 @@ Uses = list[Use]
 
 def reading_of(columns: Sequence[Column], choices: Sequence[str], job: Job) -> Uses:
     """`choices` are as for `--column`. Nothing, if the home has no rows on the chosen days."""
+    columns = [replace(each, role=Role.SOC) if _is_level(each) else each for each in columns]
     soc = [replace(each, kind=Kind.POWER, role=Role.CHANNEL) for each in columns if each.role is Role.SOC][:1]
     chosen = _chosen(columns, choices)
     kept = _as_chosen(columns, chosen) if chosen else _candidates(columns)
@@ -63,6 +64,11 @@ def reading_of(columns: Sequence[Column], choices: Sequence[str], job: Job) -> U
         use for use in others if use.role is Role.CHANNEL or (use.role is Role.UNNAMED and not same(load_kw, use.kw))
     ]
     return flows + [replace(use, role=Role.CHANNEL, in_load=False) for use in channels]
+
+
+def _is_level(column: Column) -> bool:
+    """A battery's flow has both signs."""
+    return column.role is Role.BATTERY and bool(np.nanmin(column.values) >= 0 < np.nanmax(column.values))
 
 
 def _chosen(columns: Sequence[Column], options: Sequence[str]) -> dict[str, tuple[Role, int]]:

@@ -1,6 +1,6 @@
 """When each row's interval was: on which clock its stamp is, and which end of the interval it marks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -43,11 +43,8 @@ def timing_of(
         table, ways, options.date_order, layout.date_order or (None if language == "english" else "dmy")
     )
     if stamps.length_s is not None and (stamps.length_s <= HOUR_S).mean() >= 0.5:
-        keep = ~(stamps.length_s >= DAY_S - HOUR_S)
-        table = table.where(keep)
-        stamps = replace(
-            stamps, wall_s=stamps.wall_s[keep], offset_s=stamps.offset_s[keep], length_s=stamps.length_s[keep]
-        )
+        rows = np.flatnonzero(~(stamps.length_s >= DAY_S - HOUR_S))
+        table, stamps = table.take(rows), stamps.take(rows)
     spacings_s = np.diff(np.unique(stamps.wall_s[:100_000])).astype(np.int64)
     if len(spacings_s) and spacings_s.min() > 3 * HOUR_S:
         apart = duration_text(int(spacings_s.min()))

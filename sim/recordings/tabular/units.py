@@ -12,7 +12,6 @@ from sim.recordings.roles import QUANTITIES, UNIT_SCALES, UNITS, Role
 from sim.recordings.series import Kind
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Trend, same
-from sim.recordings.tabular.layouts import PLAIN
 
 LARGE_KW = 10.0
 SUSPECT_RISES_OF_PLAIN_KWH = 500
@@ -62,7 +61,7 @@ def _stated(column: Column, options: ReadOptions) -> str | None:
     """`--unit` overrides the file, except for a channel."""
     units = column.says & UNITS
     own = min(units) if len(units) == 1 else None
-    if not units and column.layout is PLAIN and column.role is Role.IMPORT and not column.says & QUANTITIES:
+    if not units and column.layout.is_plain and column.role is Role.IMPORT and not column.says & QUANTITIES:
         own = "kWh"  # A home of the wide form.
     if options.unit and "register" in column.says and not own:  # Beside power in W, a register counts Wh.
         return options.unit.removesuffix("h") + "h"
@@ -89,7 +88,7 @@ def _is_register(column: Column, trend: Trend, all_trends: Sequence[Trend], opti
         return False
     if column.logged_on_change or "register" in column.says:
         return bool(trend.rises or unit)
-    is_plain = column.layout is PLAIN
+    is_plain = column.layout.is_plain
     starts_high = trend.values.min() > 20 * trend.changes.max()
     if trend.mean_kw(unit or "kWh") > (LARGE_KW if rises_long and not is_plain else HOME_KW[1]):
         return bool(unit or rises_long or starts_high) and bool(trend.rises or "part" in column.says)
