@@ -12,7 +12,7 @@ from controller.errors import InputError
 from controller.tables.clock import is_date
 from controller.tables.numbers import NUMBER
 from controller.tables.table import SAMPLE_ROWS, Table, shown
-from controller.tables.words import concepts
+from controller.tables.words import UNIT_SCALES, concepts
 from models.arrays import Bools
 
 AnyTable = TypeVar("AnyTable", bound=Table)
@@ -53,9 +53,16 @@ def under_header(table: AnyTable) -> AnyTable:
     while not is_time[time, first] and not any(re.match(NUMBER, cell or "") for cell in top[first]):
         first += 1
     more = [row for row in top[header + 1 : first] if row != top[header] and (not row[time] or any(row[time + 1 :]))]
-    names = (" ".join(filter(None, cells)) for cells in zip(top[header], *more, strict=True))
+    below = [[cell for cell in cells if cell] for _, *cells in zip(top[header], *more, strict=True)]
+    names = (
+        " ".join([name or "", *(cell for cell in cells if concepts(cell) - set(UNIT_SCALES))])
+        for name, cells in zip(top[header], below, strict=True)
+    )
     named = with_names(table, [" ".join(name.split()).lstrip("^*") for name in names])  # Polars' marks of a pattern.
-    titles = {name: [cell for cell in cells[:header] if cell] for name, cells in zip(named.names, columns, strict=True)}
+    titles = {
+        name: [*filter(None, cells[:header]), *units]
+        for name, cells, units in zip(named.names, columns, below, strict=True)
+    }
     titles[""] = [*table.titles.get("", ()), *(cell for cells in titles.values() for cell in cells)][:SAMPLE_ROWS]
     return replace(named.take(slice(first, None)), titles=titles)
 

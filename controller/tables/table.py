@@ -39,7 +39,7 @@ class Table(ABC):
     source: str
     lines: Ints
     titles: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The cells above the header, under the name of the column that they stand over, and all under ""."""
+    """The cells above the header and the units below it, by their column, and all of them under ""."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -11,6 +11,7 @@ from importlib.resources import files
 VOCABULARY = tomllib.loads(files(__package__).joinpath("words.toml").read_text(encoding="utf-8"))
 UNKNOWN = "unknown"
 """The concept of a word that is in no language's list."""
+UNIT_SCALES = {"kWh": 1.0, "Wh": 1e-3, "MWh": 1e3, "kW": 1.0, "W": 1e-3, "MW": 1e3}
 LONGEST_PHRASE = 4
 WITHOUT_STROKES = str.maketrans({"ł": "l", "ø": "o", "æ": "ae", "\ufffd": ""})
 AS_DIGRAPHS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})

@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+from controller.tables.words import UNIT_SCALES
+
 
 class Role(Enum):
     IMPORT = "import"
@@ -31,7 +33,6 @@ SIGNS = {
 
 BATTERY_ROLES = (Role.CHARGE, Role.DISCHARGE, Role.BATTERY)
 
-UNIT_SCALES = {"kWh": 1.0, "Wh": 1e-3, "MWh": 1e3, "kW": 1.0, "W": 1e-3, "MW": 1e3}
 
 # Groups of the concepts in `words.toml`.
 UNITS = frozenset(UNIT_SCALES)

@@ -222,6 +222,13 @@ def test_other_ways_to_write_the_time(save, read_as_typed, header, row):
     assert home.is_read_as(read_home(save, read_as_typed, home, header, row + ",{use}").homes)
 
 
+def test_a_row_of_units_leaves_the_homes_their_names(save, read_as_typed):
+    home = Home()
+    first, _ = read_home(save, read_as_typed, home, "time,a,b\n-,Wh,Wh", "{start:%F %R},{use.wh},{use.half.wh}").homes
+    assert first.meter_id == "a"
+    assert home.is_read_as([first])
+
+
 def test_a_feed_in_meter_is_taken_off_the_only_other_one(save, read_as_typed):
     home, row = Home("solar"), "1,{start:%F %R},{imp}\n2,{start:%F %R},{exp}"
     assert home.is_read_as(read_home(save, read_as_typed, home, "EAN,Date,kWh", row).homes)

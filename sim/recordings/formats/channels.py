@@ -8,9 +8,10 @@ from pathlib import Path, PurePath
 from controller.errors import InputError
 from controller.tables.numbers import parse_numbers
 from controller.tables.stamps import TimeColumns, parse_stamps
+from controller.tables.words import UNIT_SCALES
 from sim.recordings.cells import PolarsTable
 from sim.recordings.files import Source
-from sim.recordings.roles import UNIT_SCALES, Role
+from sim.recordings.roles import Role
 from sim.recordings.series import Job, Kind, Series, at_lines
 
 LABELS_FILE = "labels.dat"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from controller.tables.words import UNIT_SCALES
 from models.arrays import Floats, Ints
 from models.days import DAY_S, HOUR_S
-from sim.recordings.roles import UNIT_SCALES
 from sim.recordings.series import Series
 
 HOME_KW = (0.01, 30.0)

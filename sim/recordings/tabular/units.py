@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from controller.tables.table import AmbiguousError, shown
-from controller.tables.words import UNKNOWN
+from controller.tables.words import UNIT_SCALES, UNKNOWN
 from sim.recordings.read_options import ReadOptions
-from sim.recordings.roles import QUANTITIES, UNIT_SCALES, UNITS, Role
+from sim.recordings.roles import QUANTITIES, UNITS, Role
 from sim.recordings.series import Kind
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Trend, same
