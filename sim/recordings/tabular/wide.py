@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from controller.tables.words import UNKNOWN
+from controller.tables.words import UNKNOWN, concepts
 from sim.recordings.roles import QUANTITIES, UNITS
 from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.tabular.columns import Column
@@ -45,7 +45,7 @@ def _is_called_home(column: Column) -> bool:
 
 
 def _is_name(column: Column) -> bool:
-    is_wordless = column.says <= {"filler", "id"}
+    is_wordless = concepts(column.name) <= {"filler", "id"}
     return _is_called_home(column) or is_wordless or (UNKNOWN in column.says and not column.says & AMOUNTS)
 
 
