@@ -131,9 +131,8 @@ def parse_stamps(table: Table, ways: list[TimeColumns], order: str | None = None
             later = _parse(table, min(ends, key=lambda each: each.edge is None), order, usual)
             length_s = (later.wall_s - stamps.wall_s).astype(np.float64)
             is_same_clock = later.zone == stamps.zone and np.array_equal(later.offset_s[:1], stamps.offset_s[:1], True)
-            if later.edge == "end" or (
-                is_same_clock and np.median(length_s) == np.median(np.diff(np.unique(stamps.wall_s), append=0))
-            ):
+            step_s = np.median(np.diff(np.unique(stamps.wall_s), append=0))
+            if later.edge == "end" or (is_same_clock and np.median(length_s) == step_s):
                 return replace(stamps, edge="start", length_s=np.where(length_s < -HOUR_S, length_s + DAY_S, length_s))
     return stamps
 
@@ -151,41 +150,38 @@ def _parse(table: Table, time: TimeColumns, order: str | None, usual: str | None
 def _parse_each(table: Table, time: TimeColumns, order: str | None, usual: str | None) -> Stamps:
     name, zone = time.date[0], _zone_in(" ".join(time.names))
     first = table.take(slice(1)).texts(name)[0] or ""
-    date_part: str | slice = DATE_PART
-    clock_part: str | slice = CLOCK_PART
-    if (found := re.match(r"[\d./-]{10}[T ]", first)) and table.matches(
-        name, "^" + re.sub(r"\d", r"[0-9]", found[0]) + r"\d[^\"]*$"
-    ).all():
-        date_part, clock_part = slice(10), slice(11, None)  # Much faster.
+    date_part, clock_part = _parts(table, name, first)
     if COUNTED_TIME.fullmatch(first) and not re.fullmatch(r"20[0-3]\d[01]\d[0-3]\d(\d\d){1,3}", first):
         wall_s, offset_s = _counted(table, name)
         if not time.clock:
             return Stamps(_in_years(table, name, wall_s), offset_s, time.edge, zone=zone)
     else:
-        wall_s, offset_s = (
-            _days(table, time.date, date_part, order, usual).astype(np.float64) * DAY_S,
-            np.full(len(table), np.nan),
-        )
+        wall_s = _days(table, time.date, date_part, order, usual).astype(np.float64) * DAY_S
+        offset_s = np.full(len(table), np.nan)
     spellings, places = table.distinct(time.clock[0]) if time.clock else table.distinct(name, clock_part)
     length_s = np.full(len(table), np.nan)
     if time.clock and all(re.fullmatch(r"\d{1,4}([.,]0)?", each) for each in spellings):
         clock_s, is_numbered = _numbered(table, time.clock)
         if is_numbered:
-            return Stamps(
-                _in_years(table, name, wall_s + clock_s), offset_s, "start", None, zone, clock_s.astype(np.int64)
-            )
+            times_s = _in_years(table, name, wall_s + clock_s)
+            return Stamps(times_s, offset_s, "start", zone=zone, numbered_s=clock_s.astype(np.int64))
     else:
         clock_s, offset_s, length_s = _clocks(table, spellings, places, bool(time.clock))[:, places]
     times_s = _in_years(table, name, _past_midnight(wall_s // DAY_S * DAY_S + clock_s))
     if not np.isnan(length_s).all():
         return Stamps(times_s, offset_s, "start", length_s, zone)
-    short_s = -times_s % 300
-    if (
-        len(times_s) > 2 and short_s[0] in (1, 60) and (short_s == short_s[0]).all()
-    ):  # 00:14:59 or 00:59 ends an interval.
+    short_s = -times_s % 300  # 00:14:59 or 00:59 ends an interval.
+    if len(times_s) > 2 and short_s[0] in (1, 60) and (short_s == short_s[0]).all():
         return Stamps(times_s + short_s, offset_s, "end", zone=zone)
     ends_day = clock_s.min() > 0 and clock_s.max() == DAY_S
     return Stamps(times_s, offset_s, time.edge or ("end" if ends_day else None), zone=zone)
+
+
+def _parts(table: Table, name: str, first: str) -> tuple[str | slice, str | slice]:
+    """Where a cell has its date and its time of day. Slices are much faster, if all cells have one shape."""
+    date = re.match(r"[\d./-]{10}[T ]", first)
+    is_uniform = date and table.matches(name, "^" + re.sub(r"\d", "[0-9]", date[0]) + r'\d[^"]*$').all()
+    return (slice(10), slice(11, None)) if is_uniform else (DATE_PART, CLOCK_PART)
 
 
 def _in_years(table: Table, name: str, wall_s: Floats) -> Ints:

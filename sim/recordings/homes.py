@@ -34,15 +34,13 @@ def assemble(parts: Sequence[Series], job: Job) -> Recording | None:
         return None
     leading = [track for track in flows if SIGNS[track[0].role] > 0 and track[0].role not in BATTERY_ROLES] or flows
     grid = _grid(leading, flows, job.options)
-    energies = [
-        (series, _flow(series, energy, grid, job)) for series, energy in tracks if series.role is not Role.CHANNEL
-    ]
-    is_known = np.any([~np.isnan(energy.on(grid)) for _, energy in leading], axis=0) if len(flows) > 1 else np.True_
+    energies = [(each, _flow(each, energy, grid, job)) for each, energy in tracks if each.role is not Role.CHANNEL]
     terms = [(series, SIGNS[series.role] * _with_blanks_as_zero(series, kwh, energies)) for series, kwh in energies]
-    is_known = np.any(
-        [np.broadcast_to(is_known, grid.rows), *(np.abs(kwh) > 0 for series, kwh in energies if series.in_load)], axis=0
-    )
-    load_kwh = np.where(is_known, sum(kwh for series, kwh in terms if series.in_load), np.nan)
+    load_kwh = np.sum([kwh for series, kwh in terms if series.in_load], axis=0)
+    if len(energies) > 1:  # Zeros that were filled in are no reading on their own.
+        is_read = [~np.isnan(energy.on(grid)) for _, energy in leading]
+        is_read += [np.abs(kwh) > 0 for series, kwh in energies if series.in_load]
+        load_kwh[~np.any(is_read, axis=0)] = np.nan
     if np.isnan(load_kwh).all():
         return None
     channels_kwh = {series.name: _channel(energy, grid) for series, energy in tracks if series.role is Role.CHANNEL}
@@ -75,7 +73,8 @@ def _with_blanks_as_zero(series: Series, kwh: Floats, flows: Sequence[tuple[Seri
         other.role is series.role and other is not series and np.isnan(kwh * other_kwh).mean() > 0.9
         for other, other_kwh in flows
     )
-    return np.nan_to_num(kwh) if takes_turns or series.values.all() else kwh
+    omits_zeros = series.role is not Role.CONSUMPTION and series.values.all()
+    return np.nan_to_num(kwh) if takes_turns or omits_zeros else kwh
 
 
 def _channel(energy: Intervals | Samples, grid: Grid) -> Floats:

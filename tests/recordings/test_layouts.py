@@ -244,11 +244,26 @@ def test_the_description_names_every_column(save, read_as_typed):
 
 @pytest.mark.parametrize(
     ("header", "zone"),
-    [("Messzeitpunkt,Verbrauch (kWh)", "Europe/Vienna"), ("Aika,Kulutus kWh", "Europe/Helsinki"), ("Date,kWh", "UTC")],
+    [
+        ("Messzeitpunkt,Verbrauch (kWh)", "Europe/Vienna"),
+        ("Aika,Kulutus kWh", "Europe/Helsinki"),
+        ("Time (Asia/Tokyo),kWh", "Asia/Tokyo"),
+        ("Date,kWh", "UTC"),
+    ],
 )
 def test_bare_stamps_take_the_clock_of_the_layout_or_language(save, read_as_typed, header, zone):
     home = Home(zone=zone)
-    assert home.is_read_as(read_home(save, read_as_typed, home, header, "{end:%F %R},{use}").homes)
+    homes = read_home(save, read_as_typed, home, header, "{end:%F %R},{use}").homes
+    assert home.is_read_as(homes)
+    assert homes[0].timezone == zone
+
+
+def test_an_outage_of_the_house_s_meter_is_a_gap_though_the_sun_goes_on(save, read_as_typed):
+    home = Home("solar")
+    rows = home.rows("{start:%F %R},{use},{pv}")
+    rows[96:192] = home.rows("{start:%F %R},,{pv}")[96:192]
+    (found,) = read_as_typed(save(["Date,Consumption kWh,Solar kWh", *rows])).homes
+    assert np.flatnonzero(np.isnan(found.load_kwh)).tolist() == list(range(96, 192))
 
 
 @pytest.mark.parametrize(

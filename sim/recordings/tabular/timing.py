@@ -51,7 +51,8 @@ def timing_of(
         raise NoTimesError(f"{table.place(0)}: readings are {apart} apart. Hourly or finer ones are needed.")
     step_s = int(np.median(spacings_s)) if len(spacings_s) else 0
 
-    timezone = options.home_clock(layout.timezone or VOCABULARY["clocks"].get(language, "UTC"))
+    named_zone = stamps.zone.key if isinstance(stamps.zone, ZoneInfo) else None
+    timezone = options.home_clock(named_zone or layout.timezone or VOCABULARY["clocks"].get(language, "UTC"))
     stamp_zone = layout.stamp_zone or options.timezone or layout.timezone or timezone
     edge = options.stamps or stamps.edge or layout.stamps or _edge_by_days(table.source, stamps, step_s, timezone)
     lengths_s = np.full(len(table), step_s) if stamps.length_s is None else np.nan_to_num(stamps.length_s, nan=step_s)
