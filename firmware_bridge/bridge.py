@@ -1,4 +1,4 @@
-"""Opening devices. Those on one bus share one link."""
+"""Opening devices. Those on one Modbus bus share one link."""
 
 import time
 from contextlib import ExitStack, closing
@@ -6,16 +6,15 @@ from dataclasses import replace
 from typing import Self
 
 from firmware_bridge import ports
-from firmware_bridge.address import Address, BrokerAddress, bus_of, check_sharing
+from firmware_bridge.address import Address, BrokerAddress, WebAddress, bus_of, check_sharing
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import Battery, Meter, MeterReading, Storage, WriteBudget
 from firmware_bridge.modbus import ModbusLink
 from firmware_bridge.modbus_battery import ModbusBattery
-from firmware_bridge.modbus_meter import ModbusMeter
-from firmware_bridge.p1 import P1Parser
+from firmware_bridge.points import PolledPoints
+from firmware_bridge.polled_meter import PolledMeter
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
 from firmware_bridge.registers import Registers
-from firmware_bridge.sml import SmlParser
 from firmware_bridge.stream_meter import StreamMeter
 
 
@@ -35,17 +34,17 @@ class Bridge:
     def meter(self, profile: MeterProfile, url: str, unit_id: int | None = None, *, reverse: bool = False) -> Meter:
         """`reverse` is for a meter that is wired the wrong way round."""
         meter: Meter
-        if isinstance(address := profile.address(url), BrokerAddress):
+        address = profile.address(url)
+        if isinstance(address, BrokerAddress | WebAddress):
+            profile = profile.selecting(address.selection)
+        if isinstance(address, BrokerAddress):
             from firmware_bridge.mqtt_devices import MqttMeter
 
             meter = self._closers.enter_context(closing(MqttMeter(profile, address, self._clock)))
         elif profile.read:
-            registers = self._registers(profile, url, unit_id)
-            meter = ModbusMeter(profile.read, registers, frozenset(profile.registers), self._clock)
+            meter = PolledMeter(profile, self._points(profile, address, unit_id), self._clock)
         else:
-            parser = P1Parser if profile.protocol == "p1" else SmlParser
-            meter = StreamMeter(profile, address, parser, self._clock, self._open_port)
-            self._closers.callback(meter.close)
+            meter = self._closers.enter_context(closing(StreamMeter(profile, address, self._clock, self._open_port)))
         return ReversedMeter(meter) if reverse else meter
 
     def battery(
@@ -55,8 +54,7 @@ class Bridge:
             from firmware_bridge.mqtt_devices import MqttBattery
 
             return self._closers.enter_context(closing(MqttBattery(profile, address, self._clock)))
-        assert profile.read, "every Modbus profile has formulas"
-        return ModbusBattery(profile, profile.read, self._registers(profile, url, unit_id), budget, self._clock)
+        return ModbusBattery(profile, self._points(profile, address, unit_id), budget, self._clock)
 
     def close(self) -> None:
         """Close every port. This hands nothing back."""
@@ -68,8 +66,14 @@ class Bridge:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _registers(self, profile: MeterProfile | BatteryProfile, url: str, unit_id: int | None) -> Registers:
-        return Registers(profile, self._link(profile.address(url)), profile.unit_id if unit_id is None else unit_id)
+    def _points(self, profile: MeterProfile | BatteryProfile, address: Address, unit_id: int | None) -> PolledPoints:
+        if isinstance(address, WebAddress):
+            from firmware_bridge.http import HttpLink
+            from firmware_bridge.http_fields import HttpFields
+
+            link = self._closers.enter_context(closing(HttpLink(profile, address, self._clock, self._open_port)))
+            return HttpFields(profile, link)
+        return Registers(profile, self._link(address), profile.unit_id if unit_id is None else unit_id)
 
     def _link(self, address: Address) -> ModbusLink:
         bus = bus_of(address)

@@ -1,9 +1,11 @@
 """The protocols that every meter and battery speaks. Each method may raise `DeviceError`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
+
+from firmware_bridge.formula import Values
 
 PLAUSIBLE_POWER_W = 60_000.0
 """Above any home's connection (3 x 80 A is 55 kW), and below the 65,535 of a torn or unsigned word."""
@@ -18,7 +20,7 @@ class MeterReading:
     fresh: bool = True
     """Whether this is another sample than the previous `read` gave."""
     age_s: float = 0.0
-    """Time since the sample was first seen. Modbus stamps no samples, so there it counts from the last change."""
+    """Time since the sample was first seen. A polled meter stamps none, so it counts from the last change."""
 
 
 class Control(StrEnum):
@@ -42,10 +44,18 @@ class BatteryReading:
     soc_percent: float
     control: Control = Control.FREE
     max_charge_w: float | None = None
+    """What the device allows now. It is 0 at the top of the device's own charge window."""
     max_discharge_w: float | None = None
+    """Likewise, and 0 at the bottom."""
     solar_w: float | None = None
     grid_down: bool | None = None
     calibrating: bool | None = None
+    """Whether the device is charging of its own accord, to calibrate or to protect its cells."""
+    min_soc_percent: float | None = None
+    max_soc_percent: float | None = None
+    """The charge window that is set on the device itself."""
+    warnings: tuple[str, ...] = ()
+    """What the installer should change, though steering goes on. They hold no reading."""
 
 
 class Storage(StrEnum):
@@ -66,7 +76,7 @@ class Storage(StrEnum):
 WriteBudget = Callable[[str, Storage], bool]
 """Asked, with the register's name, before each write that may wear flash. It counts the write, or refuses it."""
 
-Settings = Mapping[str, float]
+Settings = Values
 """The owner's values of the registers that taking control changes, by name. Fit for JSON."""
 
 
@@ -86,7 +96,8 @@ class Battery(Protocol):
     def command(self, setpoint_w: float) -> None:
         """Send AC battery power or a grid target, whichever the profile `takes`.
 
-        Call it every tick: it writes what has changed, and refreshes what the device's timeout needs.
+        Call it every tick: it writes what has changed, and refreshes what the device's timeout needs. A slow
+        battery is sent one command in each `command_period_s` of its profile; only a stop goes out sooner.
         """
 
     def hand_back(self, settings: Settings) -> None:

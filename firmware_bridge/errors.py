@@ -1,5 +1,7 @@
 """What can go wrong. No message holds a reading, so every one of them may be logged."""
 
+WRONG_PROFILE = "wrong profile, or firmware that lacks this register"
+
 
 class SetupError(ValueError):
     """An address or a profile that the user has to correct."""
@@ -22,7 +24,11 @@ class PortError(LinkError):
 
 
 class RefusedError(DeviceError):
-    """The device answered with a Modbus exception."""
+    """The device answered with a Modbus exception or an HTTP error."""
+
+
+class AbsentError(RefusedError):
+    """The device does not have what was asked for, or not all of it."""
 
 
 class ReadingError(DeviceError):

@@ -1,8 +1,8 @@
 """The arithmetic that a profile may do on its registers, such as `-(l1 + l2)` or `state in (3, 4)`.
 
-A formula has numbers, names, `+ - * /`, comparisons, `in`, `and`, `or`, `not`, `a if test else b`, `abs`, `min`, `max`
-and `first`. It is never handed to the interpreter. A name without a value leaves the formula without one, except
-inside `first(a, b, ...)`, which gives the first argument that has a value.
+A formula has numbers, quoted text, names, `+ - * /`, `&`, comparisons, `in`, `and`, `or`, `not`, `a if test else b`,
+`abs`, `int`, `min`, `max` and `first`. It is never handed to the interpreter. `None`, or a name without a value, leaves
+the formula without one, except inside `first(a, b, ...)`, which gives the first argument that has a value.
 """
 
 import ast
@@ -11,17 +11,20 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-Values = Mapping[str, float]
+Value = float | str
+Values = Mapping[str, Value]
 Term = Callable[[Values], Any]
 
 MAX_LENGTH = 200
-NO_VALUE = (KeyError, ArithmeticError)
+NO_VALUE = (KeyError, ArithmeticError, TypeError, ValueError)
+UNARY_FUNCTIONS: dict[str, Callable[[float], float]] = {"abs": abs, "int": lambda number: float(int(number))}
 FUNCTIONS: dict[str, Callable[..., float]] = {"min": min, "max": max}
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
+    ast.BitAnd: lambda word, mask: float(int(word) & int(mask)),
     ast.USub: operator.neg,
     ast.Not: operator.not_,
     ast.And: lambda *tests: all(tests),
@@ -48,12 +51,29 @@ class Formula:
         self._term = _compile(tree)
         called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
         self.names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called}
+        self.constants: list[Value] = [
+            node.value
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Constant) and isinstance(node.value, int | float | str)
+        ]
 
     def __call__(self, values: Values) -> float | None:
+        """The result, if it is a number."""
+        value = self.value(values)
+        return None if isinstance(value, str) else value
+
+    def value(self, values: Values) -> Value | None:
         try:
-            return float(self._term(values))
+            value = self._term(values)
+            return value if isinstance(value, str) else float(value)
         except NO_VALUE:
             return None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Formula) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -62,7 +82,11 @@ class Formula:
 def _compile(node: ast.expr) -> Term:
     match node:
         case ast.Constant(int(number) | float(number)):
-            return lambda _: number
+            return lambda _: float(number)
+        case ast.Constant(str(text)):
+            return lambda _: text
+        case ast.Constant(None):
+            return _first([])
         case ast.Name(name):
             return operator.itemgetter(name)
         case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
@@ -76,8 +100,8 @@ def _compile(node: ast.expr) -> Term:
         case ast.IfExp(test, then, otherwise):
             holds, if_so, if_not = map(_compile, (test, then, otherwise))
             return lambda values: if_so(values) if holds(values) else if_not(values)
-        case ast.Call(ast.Name("abs"), [argument], []):
-            return _apply(abs, argument)
+        case ast.Call(ast.Name(name), [argument], []) if name in UNARY_FUNCTIONS:
+            return _apply(UNARY_FUNCTIONS[name], argument)
         case ast.Call(ast.Name(name), [_, _, *_] as arguments, []) if name in FUNCTIONS:
             return _apply(FUNCTIONS[name], *arguments)
         case ast.Call(ast.Name("first"), arguments, []):

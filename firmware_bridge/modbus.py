@@ -27,7 +27,7 @@ from pymodbus.pdu.data_message import (
 
 from firmware_bridge.address import Address, SerialAddress
 from firmware_bridge.clock import Clock
-from firmware_bridge.errors import DeviceError, LinkError, RefusedError
+from firmware_bridge.errors import WRONG_PROFILE, AbsentError, DeviceError, LinkError, RefusedError
 from firmware_bridge.ports import Port, PortOpener, broken_port
 
 # pymodbus appends recent frames to its log lines, and frames hold readings.
@@ -36,8 +36,8 @@ logging.getLogger("pymodbus.logging").disabled = True
 READS = {"holding": PDUreadHoldingRegisters, "input": PDUreadInputRegisters}
 MAX_REPLY_BYTES = 1024
 RTU_SILENT_BITS = 3.5 * 11
+ILLEGAL_ADDRESS = 2
 WRONG_UNIT = "wrong unit_id"
-WRONG_PROFILE = "wrong profile, or firmware that lacks this register"
 REFUSALS = {
     1: ("illegal function", WRONG_PROFILE, "control over Modbus is switched off on the device"),
     2: ("illegal address", WRONG_PROFILE, WRONG_UNIT),
@@ -59,6 +59,7 @@ class Unit:
     reply_timeout_s: float = 1.0
     request_gap_s: float = 0.0
     reconnect_gap_s: float = 0.0
+    connect_wait_s: float = 0.0
 
 
 class ModbusLink:
@@ -90,9 +91,11 @@ class ModbusLink:
     def _exchange(self, unit: Unit, request: ModbusPdu) -> ModbusPdu:
         with self._lock:
             self._wait_for_turn(unit)
-            port = self._port = self._port or self._open_port(self.address)
+            if self._port is None:
+                self._port = self._open_port(self.address)
+                self.clock.sleep(unit.connect_wait_s)
             try:
-                reply = self._ask(port, unit, request)
+                reply = self._ask(self._port, unit, request)
             except BaseException as error:  # Ctrl-C too: the hand-back that follows must not get this reply.
                 self.close()
                 rest_s = max(unit.reconnect_gap_s, unit.reply_timeout_s if self._is_rtu else 0.0)
@@ -155,7 +158,7 @@ class ModbusLink:
 
     def _refusal(self, request: ModbusPdu, code: int) -> DeviceError:
         meaning, *causes = REFUSALS.get(code) or NOT_ANSWERED.get(code) or ("unknown",)
-        kind = LinkError if code in NOT_ANSWERED else RefusedError
+        kind = LinkError if code in NOT_ANSWERED else AbsentError if code == ILLEGAL_ADDRESS else RefusedError
         source = f"unit {request.dev_id} at {self.address}"
         return kind(f"{source} refused register {request.address} with exception {code} ({meaning})", *causes)
 

@@ -1,94 +1,101 @@
-"""A battery that is steered over Modbus, as its profile says.
+"""A battery that is polled and steered, over Modbus or HTTP, as its profile says.
 
-- A register is written only if it is not known to hold the value already, or if the profile repeats it and it is due.
+- A write is made only if its value is not known to be there already, or if the profile asks for it anyway.
 - A write that may wear flash is first cleared with the budget. Hand-back never asks.
-- Whatever we wrote is read back, so a device that fell back, or a second controller, shows in the next reading.
+- Whatever reads back is checked, so a device that fell back, or a second controller, shows in the next reading.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, Control, Settings, WriteBudget
-from firmware_bridge.errors import BudgetError, HandBackError, NotReadyError, ReadingError, RefusedError
-from firmware_bridge.formula import Formula
-from firmware_bridge.profiles.schema import SETPOINT, BatteryFormulas, BatteryProfile, Write
-from firmware_bridge.registers import Registers
+from firmware_bridge.errors import BudgetError, DeviceError, HandBackError, NotReadyError, ReadingError, RefusedError
+from firmware_bridge.formula import Formula, Value, Values
+from firmware_bridge.points import PolledPoints
+from firmware_bridge.profiles.schema import AC_SETPOINT, SETPOINT, SETPOINTS, BatteryProfile, Write
+from firmware_bridge.readings import battery_reading, flag
 
 READ_BACK_LAG_S = 5.0
 """Dongles answer from a cache, so a register may show its previous value for this long after a write."""
-CONFIRM_WAITS_S = (0.0, 0.5, 1.5)
+CONFIRM_POLL_S = 1.0
 
 
 @dataclass(frozen=True)
 class Written:
-    value: float
+    value: Value
     at_s: float
-    earlier: tuple[tuple[float, float], ...] = ()
+    earlier: tuple[tuple[Value, float], ...] = ()
     """The values that it replaced lately, each with the time of its replacement."""
 
-    def explains(self, value: float, now_s: float) -> bool:
-        return _same(value, self.value) or any(
-            _same(value, earlier) and now_s - until_s < READ_BACK_LAG_S for earlier, until_s in self.earlier
+    def explains(self, value: Value, now_s: float) -> bool:
+        return same(value, self.value) or any(
+            same(value, earlier) and now_s - until_s < READ_BACK_LAG_S for earlier, until_s in self.earlier
         )
+
+    def replaced_by(self, value: Value, now_s: float) -> "Written":
+        earlier = (*self.earlier, (self.value, now_s))
+        return Written(value, now_s, tuple(each for each in earlier if now_s - each[1] < READ_BACK_LAG_S))
+
+
+@dataclass(frozen=True)
+class Step:
+    """One of the profile's writes, with its values worked out."""
+
+    write: Write
+    values: Values
 
 
 class ModbusBattery:
-    def __init__(
-        self,
-        profile: BatteryProfile,
-        formulas: BatteryFormulas,
-        registers: Registers,
-        budget: WriteBudget,
-        clock: Clock,
-    ) -> None:
-        self._formulas = formulas
+    def __init__(self, profile: BatteryProfile, points: PolledPoints, budget: WriteBudget, clock: Clock) -> None:
         self._profile = profile
-        self._registers = registers
+        self._points = points
         self._budget = budget
         self._clock = clock
-        self._efficiency = profile.inverter_efficiency if profile.side == "dc" else 1.0
         steering = (*profile.take_control, *profile.command)
-        self._verified = frozenset(write.to for write in steering if write.verify)
-        self._polled = frozenset(formulas.names) | _names(steering)
-        self._values: Mapping[str, float] = {}
+        self._steered_names = frozenset(name for write in steering for name in write.formulas)
+        self._verified = frozenset(name for write in steering for name in profile.verified(write))
+        self._judged = self._verified - {name for write in steering if write.if_refused for name in write.formulas}
+        watched = {name for name in profile.required_names if profile.points[name].every_s}
+        self._polled = self._names_to_read(steering).union(profile.read.names, watched)
+        self._values: Values = {}
+        self._owner_settings: Settings = {}
         self._written: dict[str, Written] = {}
-        self._in_control = False
+        self._touched: set[str] = set()
+        """What may have been changed since the last hand-back."""
+        self._warnings: tuple[str, ...] = ()
+        self._in_control = self._has_said_steered = False
+        self._commanded_s, self._commanded_w = -math.inf, 0.0
 
     def read(self) -> BatteryReading:
-        values = self._values = self._registers.poll(self._polled)
-        formulas = self._formulas
-        power_w, soc_percent = formulas.power_w(values), formulas.soc_percent(values)
-        if power_w is None or soc_percent is None:
-            raise self._registers.no_value("battery power" if power_w is None else "the state of charge")
-        if not (abs(power_w) <= PLAUSIBLE_POWER_W and 0 <= soc_percent <= 100):
-            raise self._registers.implausible("battery power or state of charge")
-        return BatteryReading(
-            power_w=self._to_ac(power_w),
-            soc_percent=soc_percent,
-            control=self._control(values),
-            max_charge_w=_watts(formulas.max_charge_w, values, 1 / self._efficiency),
-            max_discharge_w=_watts(formulas.max_discharge_w, values, self._efficiency),
-            solar_w=_watts(formulas.solar_w, values),
-            grid_down=_flag(formulas.grid_down, values),
-            calibrating=_flag(formulas.calibrating, values),
-        )
+        values = self._values = self._points.poll(self._polled)
+        reading = battery_reading(self._profile, values, self._points)
+        return replace(reading, control=self._control(values), warnings=self._warnings)
 
     def owner_settings(self) -> Settings:
-        self._check_requirements()
-        restored = frozenset(write.to for write in self._profile.hand_back if write.restore)
-        settings = self._registers.read(restored)
-        if missing := sorted(restored - settings.keys()):
-            raise self._registers.no_value(missing[0])
-        return settings
+        points = self._profile.points
+        restored = {name for write in self._profile.hand_back if write.restore for name in write.formulas}
+        restored = {name for name in restored if not points[name].write_only}
+        values = self._points.read(self._profile.required_names | restored)
+        self._points.check_requirements(values)
+        if missing := sorted(name for name in restored - values.keys() if not points[name].optional):
+            raise self._points.no_value(missing[0])
+        self._owner_settings = {name: values[name] for name in sorted(restored & values.keys())}
+        return self._owner_settings
 
     def take_control(self) -> None:
-        self._check_requirements()
-        values = self._values = self._registers.read(self._polled)
+        profile = self._profile
+        values = self._points.read(
+            self._names_to_read((*profile.take_control, *profile.command)) | profile.required_names
+        )
+        # When control is armed again, what we steer still holds our own values.
+        self._points.check_requirements(values, ignored=frozenset(self._touched))
+        self._values = {**self._values, **values}
         self._written = {name: Written(values[name], -math.inf) for name in self._verified if name in values}
-        self._send(self._profile.take_control, values)
+        self._warnings, self._has_said_steered, self._commanded_s = (), False, -math.inf
+        self._send(self._due_steps(profile.take_control, values, is_command=False), is_command=False)
         self._in_control = True
 
     def command(self, setpoint_w: float) -> None:
@@ -96,128 +103,197 @@ class ModbusBattery:
             raise NotReadyError("control of the battery has not been taken")
         if not abs(setpoint_w) <= PLAUSIBLE_POWER_W:
             raise ValueError("a setpoint must be a plausible number of watts")
-        if self._profile.takes == "battery-power":
-            setpoint_w = self._to_device_side(setpoint_w)
-        elif self._profile.timeout_s is None:
-            # This target may stand for ever, so it must never ask for export. 0 would mean "no target" on a Victron.
-            setpoint_w = max(setpoint_w, 1.0)
-        self._send(self._profile.command, {**self._values, SETPOINT: round(setpoint_w)})
+        profile, now_s = self._profile, self._clock.monotonic()
+        is_stop = not setpoint_w and self._commanded_w
+        if not self._has_settled() or (now_s - self._commanded_s < profile.command_period_s and not is_stop):
+            return
+        if profile.takes == "battery-power":
+            device_w = profile.from_ac(setpoint_w)
+        else:
+            # A target that may stand for ever must never ask for export. 0 would mean "no target" on a Victron.
+            device_w = setpoint_w = max(setpoint_w, 1.0) if profile.timeout_s is None else setpoint_w
+        values = {**self._values, SETPOINT: float(round(device_w)), AC_SETPOINT: float(round(setpoint_w))}
+        if steps := self._due_steps(profile.command, values, is_command=True):
+            self._send(steps, is_command=True)
+            self._commanded_s, self._commanded_w = now_s, setpoint_w
+            self._has_settled()
 
     def hand_back(self, settings: Settings) -> None:
+        profile = self._profile
+        self._in_control, self._written, self._warnings = False, {}, ()
+        names = self._names_to_read(profile.hand_back).union(profile.read.steered.names if profile.read.steered else ())
+        values = self._points.read(names)
+        writes = [write for write in profile.hand_back if flag(write.when, values) is not False]
+        steps = [(write, self._handed_back(write, settings, values)) for write in writes]
+        goal = {name: wanted[name] for write, wanted in steps for name in profile.verified(write) if name in wanted}
         # A cached read-back may not show our latest writes yet, so what we steered is undone whatever it reads.
-        steered, self._written = self._written.keys(), {}
-        self._in_control = False
-        names = _names(self._profile.hand_back)
-        values = self._registers.read(names)
-        steps = [(write, self._handed_back(write, settings, values)) for write in self._profile.hand_back]
-        goal = {write.to: value for write, value in steps if write.verify}
-        if not (steered or _differing(goal, values)):
+        touched, self._touched = self._touched, set()
+        if not (touched or any(write.always for write in writes) or self._not_handed_back(goal, values)):
             return
-        for write, value in steps:
-            if write.restore:  # An earlier write may have changed it: a Marstek's "stop" sets its work mode.
+        refused: list[str] = []
+        has_written = False
+        for write, wanted in steps:
+            if write.restore and has_written and not write.always:  # An earlier write may have changed it.
                 with suppress(ReadingError, RefusedError):
-                    values = self._registers.read(names)
-            if value is not None and (write.to in steered or not _same(values.get(write.to), value)):
-                with suppress(RefusedError):  # The later writes may still free the battery; the read-back decides.
-                    self._registers.write({write.to: value}, self._profile.write_function)
-                    values[write.to] = value
-        for wait_s in CONFIRM_WAITS_S:
-            self._clock.sleep(wait_s)
-            if not (stuck := _differing(goal, self._registers.read(names))):
-                return
-        raise HandBackError(
-            f"{self._registers} did not take back its {', '.join(stuck)}",
-            "a second controller is steering it",
-            "control over Modbus was switched off on the device",
-        )
+                    values = self._points.read(names)
+            known = {name: value for name, value in wanted.items() if value is not None}
+            is_there = not (write.always or touched & known.keys() or _differing(known, values))
+            if is_there or len(known) < len(write.formulas):
+                continue
+            has_written = True
+            try:
+                self._points.write(known)
+            except RefusedError:  # The later writes may still free the battery; the read-back decides.
+                if write.if_refused:
+                    goal = {name: value for name, value in goal.items() if name not in known}
+                elif write.always:
+                    refused += list(known)
+            else:
+                values.update(known)
+                self._clock.sleep(write.wait_s)
+        if stuck := self._confirm(goal, names) or [name for name in refused if name not in goal]:
+            raise HandBackError(
+                f"{self._points} did not take back its {', '.join(stuck)}",
+                "a second controller is steering it",
+                "remote control was switched off on the device",
+            )
 
-    def _check_requirements(self) -> None:
-        self._registers.check_requirements(self._registers.read(self._profile.required_names))
+    def _confirm(self, goal: Mapping[str, Value | None], names: frozenset[str]) -> list[str]:
+        """What is still not handed back once the device has had its time."""
+        deadline_s = self._clock.monotonic() + self._profile.confirm_s
+        while (stuck := self._not_handed_back(goal, self._points.read(names))) and self._clock.monotonic() < deadline_s:
+            self._clock.sleep(CONFIRM_POLL_S)
+        return stuck
 
-    def _send(self, writes: Iterable[Write], values: Mapping[str, float]) -> None:
+    def _not_handed_back(self, goal: Mapping[str, Value | None], values: Values) -> list[str]:
+        return _differing(goal, values) + ["own control"] * bool(flag(self._profile.read.steered, values))
+
+    def _handed_back(self, write: Write, settings: Settings, values: Values) -> dict[str, Value | None]:
+        """None where the device withholds what a value rests on. That must not hold up the other writes."""
+        wanted: dict[str, Value | None] = {}
+        for name, formula in write.formulas.items():
+            try:
+                if write.restore and name in settings:
+                    wanted[name] = self._points.rounded(name, settings[name])
+                elif formula:
+                    wanted[name] = self._value(name, formula, values)
+            except ReadingError:
+                wanted[name] = None
+        return wanted
+
+    def _due_steps(self, writes: Iterable[Write], values: Values, *, is_command: bool) -> list[Step]:
         now_s = self._clock.monotonic()
-        wanted = {write.to: (write, self._value(write, values)) for write in writes}
-        due = {name: value for name, (write, value) in wanted.items() if self._is_due(write, value, now_s)}
-        for name in due:
-            storage = self._profile.registers[name].storage
+        held = {name: written.value for name, written in self._written.items()}
+        steps: list[tuple[Step, bool]] = []
+        for write in writes:
+            if write.when and flag(write.when, {**values, **held}) is False:
+                continue
+            wanted = {name: self._value(name, formula, values) for name, formula in write.formulas.items() if formula}
+            is_stale = write.repeat and any(
+                now_s - self._written[name].at_s >= self._profile.refresh_s for name in wanted.keys() & self._written
+            )
+            steps.append((Step(write, wanted), is_stale or bool(_differing(wanted, held))))
+            held |= wanted
+        is_any_due = not is_command or any(is_due for _, is_due in steps)
+        return [step for step, is_due in steps if is_due or (step.write.always and is_any_due)]
+
+    def _send(self, steps: Sequence[Step], *, is_command: bool) -> None:
+        for name in (name for step in steps for name in step.values):
+            storage = self._profile.points[name].storage
             if storage.may_wear and not self._budget(name, storage):
                 raise BudgetError(f"the write budget of {name} is spent")
-        # Until a write is answered, the register may hold either value, so nothing is assumed of it.
-        replaced = {name: self._written.pop(name) for name in due if name in self._written}
-        self._registers.write(due, self._profile.write_function)
-        for name, value in due.items():
-            earlier = (*old.earlier, (old.value, now_s)) if (old := replaced.get(name)) else ()
-            self._written[name] = Written(value, now_s, tuple(e for e in earlier if now_s - e[1] < READ_BACK_LAG_S))
+        for step in self._joined(steps):
+            try:
+                self._write(step, may_answer_later=is_command and not (step.write.if_refused or step.write.wait_s))
+            except RefusedError as error:
+                if not step.write.if_refused:
+                    causes = filter(None, (*error.causes, self._profile.setup))
+                    raise RefusedError(f"cannot set {', '.join(step.values)}: {error}", *causes) from None
+                self._touched -= step.values.keys()
+                self._warnings = tuple(dict.fromkeys((*self._warnings, step.write.if_refused)))
+            self._clock.sleep(step.write.wait_s)
 
-    def _is_due(self, write: Write, value: float, now_s: float) -> bool:
-        written = self._written.get(write.to)
-        if written is None or not _same(written.value, value):
-            return True
-        return write.repeat and now_s - written.at_s >= self._profile.refresh_s
+    def _joined(self, steps: Iterable[Step]) -> list[Step]:
+        """Plain writes to neighbours go in one request, so that they take effect together."""
+        joined: list[Step] = []
+        for step in steps:
+            if joined and self._can_join(joined[-1], step):
+                joined[-1] = Step(step.write, {**joined[-1].values, **step.values})
+            else:
+                joined.append(step)
+        return joined
 
-    def _value(self, write: Write, values: Mapping[str, float]) -> float:
-        value = write.value(values)
-        if value is None or not math.isfinite(value):
-            raise self._registers.no_value(write.value.text)
-        return self._registers.rounded(write.to, value)
+    def _can_join(self, first: Step, second: Step) -> bool:
+        if first.write.wait_s or any(step.write.block or step.write.if_refused for step in (first, second)):
+            return False
+        return self._points.joins(list(first.values)[-1], next(iter(second.values)))
 
-    def _handed_back(self, write: Write, settings: Settings, values: Mapping[str, float]) -> float | None:
-        """None if the device withholds what the value rests on. That must not hold up the other writes."""
+    def _write(self, step: Step, *, may_answer_later: bool) -> None:
+        now_s = self._clock.monotonic()
+        # Until a write is answered, the device may hold either value, so nothing is assumed of it.
+        replaced = {name: self._written.pop(name) for name in step.values if name in self._written}
+        self._touched |= step.values.keys()
+        (self._points.start_write if may_answer_later else self._points.write)(step.values)
+        for name, value in step.values.items():
+            self._written[name] = (
+                replaced[name].replaced_by(value, now_s) if name in replaced else Written(value, now_s)
+            )
+
+    def _has_settled(self) -> bool:
         try:
-            if write.restore and write.to in settings:
-                return self._registers.rounded(write.to, settings[write.to])
-            return self._value(write, values)
-        except ReadingError:
-            return None
+            return self._points.has_settled()
+        except DeviceError:
+            for name in (name for write in self._profile.command for name in write.formulas):
+                self._written.pop(name, None)
+            self._commanded_s = -math.inf
+            raise
 
-    def _control(self, values: Mapping[str, float]) -> Control:
+    def _value(self, name: str, formula: Formula, values: Values) -> Value:
+        value = formula.value(values)
+        if value is None or not (isinstance(value, str) or math.isfinite(value)):
+            raise self._points.no_value(formula.text)
+        return self._points.rounded(name, value)
+
+    def _control(self, values: Values) -> Control:
         if not self._in_control:
             return Control.FREE
         now_s = self._clock.monotonic()
         changed = [
             name
-            for name in self._verified & self._written.keys() & values.keys()
+            for name in self._judged & self._written.keys() & values.keys()
             if not self._written[name].explains(values[name], now_s)
         ]
-        if not changed:
-            return Control.HELD
-        return Control.LOST if all(self._is_fallback(name, values) for name in changed) else Control.OVERWRITTEN
+        if not all(self._is_fallback(name, values) for name in changed):
+            return Control.OVERWRITTEN
+        # A device's own word comes late, so it counts only once it has been a yes.
+        is_steered = flag(self._profile.read.steered, values)
+        self._has_said_steered |= bool(is_steered)
+        has_let_go = self._has_said_steered and is_steered is False
+        # Taking control again names a setting that someone has changed meanwhile.
+        ignored = self._steered_names | (self._profile.required_names - self._polled)
+        is_lost = changed or has_let_go or self._points.unmet_requirement(values, ignored)
+        return Control.LOST if is_lost else Control.HELD
 
-    def _is_fallback(self, name: str, values: Mapping[str, float]) -> bool:
-        """Whether the register holds what a timeout or a restart would leave in it."""
-        defaults = [write.value(values) for write in self._profile.hand_back if write.to == name]
-        return any(_same(fallback, values[name]) for fallback in (0.0, *defaults))
+    def _is_fallback(self, name: str, values: Values) -> bool:
+        """Whether the device holds what a timeout or a restart would leave there."""
+        defaults = [formula.value(values) for write in self._profile.hand_back if (formula := write.formulas.get(name))]
+        return any(same(fallback, values[name]) for fallback in (0.0, self._owner_settings.get(name), *defaults))
 
-    def _to_ac(self, power_w: float) -> float:
-        return power_w / self._efficiency if power_w > 0 else power_w * self._efficiency
-
-    def _to_device_side(self, ac_power_w: float) -> float:
-        return ac_power_w * self._efficiency if ac_power_w > 0 else ac_power_w / self._efficiency
-
-
-def _names(writes: Iterable[Write]) -> frozenset[str]:
-    """The registers that must be read in order to make and verify these writes."""
-    names: set[str] = set()
-    for write in writes:
-        names |= write.value.names - {SETPOINT}
-        if write.verify:
-            names.add(write.to)
-    return frozenset(names)
+    def _names_to_read(self, writes: Iterable[Write]) -> frozenset[str]:
+        """What must be read in order to make and verify these writes."""
+        names: set[str] = set()
+        for write in writes:
+            names.update(write.inputs, self._profile.verified(write), write.when.names if write.when else ())
+        return frozenset(names - SETPOINTS)
 
 
-def _same(value: float | None, other: float | None) -> bool:
-    return value is not None and other is not None and math.isclose(value, other, rel_tol=1e-6, abs_tol=1e-6)
+def same(value: Value | None, other: Value | None) -> bool:
+    if value is None or other is None:
+        return False
+    if isinstance(value, str) or isinstance(other, str):
+        return value == other
+    return math.isclose(value, other, rel_tol=1e-6, abs_tol=1e-6)
 
 
-def _differing(goal: Mapping[str, float | None], values: Mapping[str, float]) -> list[str]:
-    return [name for name, value in goal.items() if not _same(values.get(name), value)]
-
-
-def _watts(formula: Formula | None, values: Mapping[str, float], efficiency: float = 1.0) -> float | None:
-    watts = formula(values) if formula else None
-    return max(watts, 0.0) * efficiency if watts is not None and abs(watts) <= PLAUSIBLE_POWER_W else None
-
-
-def _flag(formula: Formula | None, values: Mapping[str, float]) -> bool | None:
-    value = formula(values) if formula else None
-    return None if value is None else bool(value)
+def _differing(goal: Mapping[str, Value | None], values: Values) -> list[str]:
+    return [name for name, value in goal.items() if not same(values.get(name), value)]

@@ -1,4 +1,4 @@
-"""A meter and a battery behind an MQTT broker, for hardware without a profile. docs/devices.md gives the messages.
+"""A meter and a battery behind an MQTT broker. docs/devices.md gives the messages.
 
 Every command says when it expires. The battery's adapter must honour that, since nothing else frees the battery if
 the gateway dies.
@@ -6,140 +6,138 @@ the gateway dies.
 
 import json
 import secrets
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
-
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from dataclasses import dataclass, replace
+from functools import partial
 
 from firmware_bridge.address import BrokerAddress
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, Control, MeterReading, Settings
-from firmware_bridge.errors import HandBackError, LinkError, NoSampleYetError, NotReadyError, ReadingError
-from firmware_bridge.mqtt import MqttLink
+from firmware_bridge.errors import DeviceError, HandBackError, LinkError, NoSampleYetError, NotReadyError, ReadingError
+from firmware_bridge.formula import Value, Values
+from firmware_bridge.mqtt import Handler, MqttLink
+from firmware_bridge.points import DevicePoints
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
+from firmware_bridge.profiles.schema import Profile
+from firmware_bridge.readings import battery_reading, flag, meter_reading
 
 MISSED_PERIODS = 3
 BATTERY_PATIENCE_S = 6.0
 POLL_S = 0.05
 
-T = TypeVar("T")
-Watts = Annotated[float, Field(ge=-PLAUSIBLE_POWER_W, le=PLAUSIBLE_POWER_W)]
-Rating = Annotated[float, Field(ge=0, le=PLAUSIBLE_POWER_W)]
-
-
-class MeterMessage(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, title="a number of watts, or JSON with power_w")
-
-    power_w: Watts
-    phases_w: tuple[Watts, ...] = Field((), max_length=3)
-
-
-class BatteryMessage(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, title="JSON with power_w, soc_percent and steered")
-
-    power_w: Watts
-    soc_percent: float = Field(ge=0, le=100)
-    steered: bool
-    max_charge_w: Rating | None = None
-    max_discharge_w: Rating | None = None
-    solar_w: Rating | None = None
-    grid_down: bool | None = None
-    calibrating: bool | None = None
-
 
 @dataclass(frozen=True, eq=False)
-class Heard(Generic[T]):
-    message: T
+class Heard:
+    values: Values
     at_s: float
 
 
-class Feed(Generic[T]):
-    """The latest valid message on one topic. `hear` runs on the link's thread, and only swaps references."""
+class MqttFields(DevicePoints):
+    """A profile's fields, from the latest message on each topic that held any of them."""
 
-    def __init__(self, topic: str, parse: Callable[[bytes], T], patience_s: float, clock: Clock) -> None:
-        self.topic = topic
-        self._parse = parse
+    def __init__(
+        self, profile: Profile, address: BrokerAddress, patience_s: float, clock: Clock, others: Mapping[str, Handler]
+    ) -> None:
+        """`others` handle further topics."""
+        super().__init__(profile)
         self._patience_s = patience_s
         self._clock = clock
-        self._latest: Heard[T] | None = None
-        self._flaw: str | None = None
+        self._topics = {name: field.topic.replace("{topic}", address.topic) for name, field in profile.fields.items()}
+        self._latest: dict[str, Heard | None] = dict.fromkeys(self._topics.values())
+        self._flaws: dict[str, str] = {}
         self._opened_s: float | None = None
+        self.link = MqttLink(address, {topic: partial(self._hear, topic) for topic in self._latest} | dict(others))
 
-    def hear(self, payload: bytes) -> None:
-        try:
-            self._latest, self._flaw = Heard(self._parse(payload), self._clock.monotonic()), None
-        except ValidationError as error:
-            finding = error.errors()[0]
-            self._flaw = f"it must be {error.title} ({': '.join(map(str, (*finding['loc'], finding['msg'])))})"
-        except (ValueError, RecursionError):
-            self._flaw = "it must be a number or JSON"
-        except (LookupError, TypeError):
-            self._flaw = "its JSON lacks the field that the URL names"
+    def __str__(self) -> str:
+        return f"the message on {' and '.join(self._latest)}"
 
-    def latest(self, link: MqttLink) -> Heard[T]:
-        link.open()
-        latest, now_s = self._latest, self._clock.monotonic()
+    def latest(self) -> list[Heard]:
+        """One for each topic. Never waits."""
+        self.link.open()
         if self._opened_s is None:
-            self._opened_s = now_s
-        if failure := link.failure:
+            self._opened_s = self._clock.monotonic()
+        if failure := self.link.failure:
             raise failure.with_traceback(None)
-        if latest and now_s - latest.at_s <= self._patience_s:
-            return latest
-        if self._flaw:
-            raise ReadingError(f"the message on {self.topic} cannot be used", self._flaw)
-        if now_s - self._opened_s <= self._patience_s:
-            raise NoSampleYetError(f"no message on {self.topic} yet")
-        raise LinkError(
-            f"nothing was published on {self.topic} for {self._patience_s:g} s",
+        messages = []
+        for topic, heard in list(self._latest.items()):
+            if not heard or self._clock.monotonic() - heard.at_s > self._patience_s:
+                raise self._silence(topic, self._clock.monotonic() - self._opened_s)
+            messages.append(heard)
+        return messages
+
+    def _silence(self, topic: str, listened_s: float) -> DeviceError:
+        if flaw := self._flaws.get(topic):
+            return ReadingError(f"the message on {topic} cannot be used", flaw)
+        if listened_s <= self._patience_s:
+            return NoSampleYetError(f"no message on {topic} yet")
+        return LinkError(
+            f"nothing was published on {topic} for {self._patience_s:g} s",
             "wrong topic",
             "the device publishes too seldom, or only on change",
             "the broker does not let this user read the topic",
         )
 
+    def _hear(self, topic: str, payload: bytes) -> None:
+        """This runs on the link's thread, and only swaps references."""
+        try:
+            document = json.loads(payload)
+        except (ValueError, RecursionError):
+            self._flaws[topic] = "it must be a number or JSON"
+            return
+        fields = {name: field for name, field in self._profile.fields.items() if self._topics[name] == topic}
+        values: dict[str, Value] = {}
+        for name, field in fields.items():
+            if (value := field.value_in(document, values)) is not None:
+                values[name] = value
+        missing = [name for name in fields if name not in values and not (values and fields[name].optional)]
+        if missing:
+            self._flaws[topic] = f"it has no value at {', '.join(fields[name].path or 'its top' for name in missing)}"
+        else:
+            self._latest[topic], self._flaws[topic] = Heard(values, self._clock.monotonic()), ""
+
+
+def _merged(messages: list[Heard]) -> Values:
+    return {name: value for heard in messages for name, value in heard.values.items()}
+
 
 class MqttMeter:
     def __init__(self, profile: MeterProfile, address: BrokerAddress, clock: Clock) -> None:
-        self._path = address.json_field.split(".") if address.json_field else []
-        self._feed = Feed(address.topic, self._parse, MISSED_PERIODS * profile.period_s, clock)
-        self._link = MqttLink(address, {address.topic: self._feed.hear})
+        assert profile.read, "every MQTT meter has formulas"
+        self._formulas = profile.read
+        self._fields = MqttFields(profile, address, MISSED_PERIODS * profile.period_s, clock, {})
         self._clock = clock
-        self._last_read: Heard[MeterMessage] | None = None
+        self._last_read: list[Heard] = []
 
     def read(self) -> MeterReading:
         """The latest message. Never waits for one."""
-        heard = self._feed.latest(self._link)
-        fresh, self._last_read = heard is not self._last_read, heard
-        return MeterReading(heard.message.power_w, heard.message.phases_w, fresh, self._clock.monotonic() - heard.at_s)
+        messages = self._fields.latest()
+        reading = meter_reading(self._formulas, _merged(messages), self._fields)
+        fresh, self._last_read = messages != self._last_read, messages
+        return replace(reading, fresh=fresh, age_s=self._clock.monotonic() - max(heard.at_s for heard in messages))
 
     def close(self) -> None:
-        self._link.close()
-
-    def _parse(self, payload: bytes) -> MeterMessage:
-        value = json.loads(payload)
-        for key in self._path:
-            value = value[key]
-        return MeterMessage.model_validate(value if isinstance(value, dict) else {"power_w": value})
+        self._fields.link.close()
 
 
 class MqttBattery:
     def __init__(self, profile: BatteryProfile, address: BrokerAddress, clock: Clock) -> None:
-        self._expires_in_s = profile.timeout_s
+        self._profile = profile
         self._command_topic = f"{address.topic}/command"
-        self._feed = Feed(f"{address.topic}/state", BatteryMessage.model_validate_json, BATTERY_PATIENCE_S, clock)
-        self._link = MqttLink(address, {self._feed.topic: self._feed.hear, self._command_topic: self._hear_command})
+        others = {self._command_topic: self._hear_command}
+        self._fields = MqttFields(profile, address, BATTERY_PATIENCE_S, clock, others)
         self._clock = clock
         self._sender = secrets.token_hex(4)
         self._taken_s: float | None = None
         self._has_rival = False
 
     def read(self) -> BatteryReading:
-        heard = self._feed.latest(self._link)
-        return BatteryReading(**heard.message.model_dump(exclude={"steered"}), control=self._control(heard))
+        messages = self._fields.latest()
+        reading = battery_reading(self._profile, _merged(messages), self._fields)
+        return replace(reading, control=self._control(messages))
 
     def owner_settings(self) -> Settings:
-        self._feed.latest(self._link)
+        self._fields.check_requirements(_merged(self._fields.latest()))
         return {}
 
     def take_control(self) -> None:
@@ -150,45 +148,48 @@ class MqttBattery:
             raise NotReadyError("control of the battery has not been taken")
         if not abs(setpoint_w) <= PLAUSIBLE_POWER_W:
             raise ValueError("a setpoint must be a plausible number of watts")
-        self._feed.latest(self._link)
-        self._send(round(setpoint_w))
+        self._fields.latest()
+        self._send(round(self._profile.from_ac(setpoint_w)))
 
     def hand_back(self, settings: Settings) -> None:
         self._taken_s = None
         deadline_s = self._clock.monotonic() + BATTERY_PATIENCE_S
         self._send(None)  # An adapter that has stopped reporting may still be listening.
-        heard = self._next_state(after=None, deadline_s=deadline_s)
+        messages = self._next_state(after=[], deadline_s=deadline_s)
         self._send(None)
-        while (heard := self._next_state(after=heard, deadline_s=deadline_s)).message.steered:
+        while self._is_steered(messages := self._next_state(after=messages, deadline_s=deadline_s)) is not False:
             self._send(None)
 
     def close(self) -> None:
-        self._link.close()
+        self._fields.link.close()
 
-    def _next_state(self, after: Heard[BatteryMessage] | None, deadline_s: float) -> Heard[BatteryMessage]:
+    def _next_state(self, after: list[Heard], deadline_s: float) -> list[Heard]:
         while self._clock.monotonic() < deadline_s:
             with suppress(NoSampleYetError):
-                if (heard := self._feed.latest(self._link)) is not after:
-                    return heard
+                if set(messages := self._fields.latest()).isdisjoint(after):
+                    return messages
             self._clock.sleep(POLL_S)
         raise HandBackError(
-            f"{self._feed.topic} does not say that steering has ended",
+            f"{self._fields} does not say that steering has ended",
             "its adapter must answer a power_w of null with steered false",
             "a second controller is steering it",
         )
 
     def _send(self, power_w: int | None) -> None:
-        command = {"power_w": power_w, "expires_in_s": self._expires_in_s, "sender": self._sender}
-        self._link.publish(self._command_topic, json.dumps(command))
+        command = {"power_w": power_w, "expires_in_s": self._profile.timeout_s, "sender": self._sender}
+        self._fields.link.publish(self._command_topic, json.dumps(command))
 
     def _hear_command(self, payload: bytes) -> None:
         if self._sender.encode() not in payload:
             self._has_rival = True
 
-    def _control(self, heard: Heard[BatteryMessage]) -> Control:
+    def _is_steered(self, messages: list[Heard]) -> bool | None:
+        return flag(self._profile.read.steered, _merged(messages))
+
+    def _control(self, messages: list[Heard]) -> Control:
         if self._taken_s is None:
             return Control.FREE
         if self._has_rival:
             return Control.OVERWRITTEN
-        has_had_time = heard.at_s - self._taken_s > BATTERY_PATIENCE_S
-        return Control.LOST if has_had_time and not heard.message.steered else Control.HELD
+        has_had_time = min(heard.at_s for heard in messages) - self._taken_s > BATTERY_PATIENCE_S
+        return Control.LOST if has_had_time and not self._is_steered(messages) else Control.HELD

@@ -1,49 +1,85 @@
-"""DSMR P1 telegrams, versions 2.2 to 5 and the Belgian variant.
+"""P1 telegrams: DSMR 2.2 to 5, their national variants, and the same text from German optical ports.
 
 A telegram runs from a line that starts with `/` to one that starts with `!`. From version 4 a CRC follows the `!`.
+Luxembourg and parts of Austria send each telegram inside an encrypted frame.
 """
 
 import re
 
-from firmware_bridge.telegrams import Flaw, ReflectedCrc16, Telegram
+from firmware_bridge import dlms_cipher
+from firmware_bridge.telegrams import EXPORT, IMPORT, NET, Flaw, ReflectedCrc16, Telegram, net_power
 
 MAX_TELEGRAM_BYTES = 16384
+MAX_ENCRYPTED_BYTES = 4096
 END = re.compile(rb"\n!([^\r\n]{0,8})\r?\n")
 HEADER = re.compile(rb"/[A-Za-z]{3}[^\r\n()/]*\r?\n\r?\n")
+UNTITLED_CIPHER = re.compile(rb"\r\n\r\n\x00\x82..\x30", re.DOTALL)
+"""Polish meters encrypt what follows the first line, and leave out the title that decryption needs."""
 VERSION_WITH_CRC = re.compile(rb"^(?:1-3:0\.2\.8|0-0:96\.1\.4)\(", re.MULTILINE)
-POWER = re.compile(rb"^1-0:([246]?[12])\.7\.0(?:\*255)?\((-?\d{1,9}(?:\.\d{1,4})?)\*(k?W)\)\r?$", re.MULTILINE)
-WATTS_PER = {b"W": 1.0, b"kW": 1000.0}
-PHASE_IMPORTS = (21, 41, 61)
+POWER = re.compile(
+    rb"^1-[01]:(\d{1,2})\.7\.(?:0|255)(\*255)?\(([-+]?\d{1,10}(?:\.\d{1,8})?)\*(k?)W\)\r?$",
+    re.MULTILINE | re.IGNORECASE,
+)
+WITHOUT_PARITY = bytes(byte & 0x7F for byte in range(256))
 
 crc16_arc = ReflectedCrc16(0xA001)
 
 
 class P1Parser:
-    def __init__(self) -> None:
+    def __init__(self, key: bytes | None = None) -> None:
+        self._key = key
         self._pending = b""
 
     def feed(self, data: bytes) -> list[Telegram | Flaw]:
-        stream, start = self._pending + data, 0
-        telegrams = []
-        for end in END.finditer(stream):
-            if headers := list(HEADER.finditer(stream, start, end.start())):
-                telegrams.append(_parse(stream[headers[-1].start() : end.start(1)], checksum=end[1]))
-            start = end.end()
-        self._pending = stream[start:][-MAX_TELEGRAM_BYTES:]
-        return telegrams
+        stream = self._pending + data
+        telegrams: list[Telegram | Flaw] = []
+        while (frame := dlms_cipher.HEADER.search(stream)) and (end := dlms_cipher.frame_end(frame)) <= len(stream):
+            telegrams.append(self._open(frame))
+            # A frame that was cut short runs into the next one, so that is looked for inside it.
+            stream = stream[frame.end() if isinstance(telegrams[-1], Flaw) else end :]
+        if frame and end - frame.start() > MAX_ENCRYPTED_BYTES:
+            stream = stream[frame.end() :]
+        if untitled := UNTITLED_CIPHER.search(stream):
+            telegrams.append(Flaw.UNKNOWN_CIPHER)
+            stream = stream[untitled.end() :]
+        plain, consumed = _plain_telegrams(stream)
+        self._pending = stream[consumed:][-MAX_TELEGRAM_BYTES:]
+        return telegrams + plain
+
+    def _open(self, frame: re.Match[bytes]) -> Telegram | Flaw:
+        if self._key is None:
+            return Flaw.NO_KEY
+        text = dlms_cipher.decrypt(frame, self._key)
+        if not HEADER.match(text):
+            return Flaw.WRONG_KEY
+        telegrams, _ = _plain_telegrams(text + b"\r\n", needs_crc=True)
+        return telegrams[0] if telegrams else Flaw.DAMAGED
 
 
-def _parse(body: bytes, checksum: bytes) -> Telegram | Flaw:
-    if (checksum or VERSION_WITH_CRC.search(body)) and not _is_intact(body, checksum):
+def _plain_telegrams(stream: bytes, *, needs_crc: bool = False) -> tuple[list[Telegram | Flaw], int]:
+    """The telegrams in `stream`, and how much of it they use up."""
+    text, start = stream.translate(WITHOUT_PARITY), 0
+    telegrams: list[Telegram | Flaw] = []
+    for end in END.finditer(text):
+        if headers := list(HEADER.finditer(text, start, end.start())):
+            span = slice(headers[-1].start(), end.start(1))
+            body = stream[span]
+            if body[0] & 0x80:  # A 7E1 line that is read as 8N1, as by most network bridges, keeps its parity bits.
+                body = b"" if any(byte.bit_count() % 2 for byte in body) else text[span]
+            telegrams.append(_parse(body, end[1], needs_crc) if body else Flaw.DAMAGED)
+        start = end.end()
+    return telegrams, start
+
+
+def _parse(body: bytes, checksum: bytes, needs_crc: bool) -> Telegram | Flaw:
+    if (checksum or needs_crc or VERSION_WITH_CRC.search(body)) and not _is_intact(body, checksum):
         return Flaw.DAMAGED
-    watts = {int(code): float(number) * WATTS_PER[unit] for code, number, unit in POWER.findall(body)}
-    if 1 not in watts:
-        return Flaw.NO_POWER
-    # EasyMeter sends one signed figure, under a longer code. Elsewhere a missing export line would hide all export.
-    if 2 not in watts and b"1-0:1.7.0*255(" not in body:
-        return Flaw.UNSIGNED if checksum else Flaw.DAMAGED
-    phases_w = tuple(watts[code] - watts.get(code + 1, 0.0) for code in PHASE_IMPORTS if code in watts)
-    return Telegram(watts[1] - watts.get(2, 0.0), phases_w)
+    lines = POWER.findall(body)
+    watts = {int(code): float(number) * (1000 if kilo else 1) for code, _, number, kilo in lines}
+    # EasyMeter sends signed figures under the longer form of the import codes.
+    if EXPORT not in watts and any(int(code) == IMPORT and is_long for code, is_long, *_ in lines):
+        watts = {code + NET - IMPORT: power_w for code, power_w in watts.items()} | watts
+    return net_power(watts)
 
 
 def _is_intact(body: bytes, checksum: bytes) -> bool:

@@ -1,15 +1,15 @@
-"""Byte streams to devices, over TCP or a serial line, and why one would not open."""
+"""Connections to devices, over TCP or a serial line, and why one would not open."""
 
 import errno
 import select
 import socket
 import termios
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import serial
 
-from firmware_bridge.address import Address, NetworkAddress, SerialAddress
+from firmware_bridge.address import Address, NetworkAddress, SerialAddress, WebAddress
 from firmware_bridge.errors import LinkError, PortError
 
 CHUNK_BYTES = 65536
@@ -22,19 +22,24 @@ SERIAL_CAUSES = {
     errno.EBUSY: IN_USE,
 }
 
+Sent = TypeVar("Sent", contravariant=True)
+Received = TypeVar("Received", covariant=True)
 
-class Port(Protocol):
-    """An open stream. `send` and `receive` raise OSError once it is broken."""
 
-    def send(self, data: bytes) -> None: ...
+class Channel(Protocol[Sent, Received]):
+    """An open connection. `send` and `receive` raise OSError once it is broken."""
 
-    def receive(self, timeout_s: float) -> bytes:
+    def send(self, data: Sent, /) -> None: ...
+
+    def receive(self, timeout_s: float) -> Received:
         """What has arrived, as soon as anything has; empty if nothing does in time."""
 
     def close(self) -> None: ...
 
 
-PortOpener = Callable[[Address], Port]
+Port = Channel[bytes, bytes]
+PortOpener = Callable[[Address], Channel[Any, Any]]
+"""Gives an `http.HttpPort` for a `WebAddress`, and a `Port` for any other."""
 
 
 class TcpPort:
@@ -81,12 +86,18 @@ class SerialPort:
         self._serial.close()
 
 
-def open_port(address: Address) -> Port:
+def open_port(address: Address) -> Channel[Any, Any]:
+    if isinstance(address, WebAddress):
+        from firmware_bridge.http_client import HttpClient
+
+        return HttpClient(address)
     return TcpPort(address) if isinstance(address, NetworkAddress) else SerialPort(address)
 
 
 def connection_failure(address: Address, error: OSError) -> LinkError:
     match error:
+        case ConnectionRefusedError() if isinstance(address, WebAddress):
+            causes = ["wrong port", "the local API is switched off on the device"]
         case ConnectionRefusedError():
             causes = ["wrong port", "Modbus TCP is switched off on the device", "another client has its one connection"]
         case socket.gaierror():

@@ -1,16 +1,21 @@
-"""A profile's registers on one device: read in few requests, scaled, and written by name."""
+"""A profile's registers on one Modbus device: read in few requests, scaled, and written by name."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from firmware_bridge.errors import DeviceError, LinkError, NotReadyError, ReadingError, RefusedError
-from firmware_bridge.modbus import WRONG_PROFILE, WRONG_UNIT, ModbusLink, Unit
+from firmware_bridge.errors import WRONG_PROFILE, AbsentError, DeviceError, LinkError, ReadingError, RefusedError
+from firmware_bridge.formula import Value, Values
+from firmware_bridge.modbus import WRONG_UNIT, ModbusLink, Unit
+from firmware_bridge.points import PolledPoints
 from firmware_bridge.profiles.schema import Profile, Register
 from firmware_bridge.sunspec import discover_models
 from firmware_bridge.words import decode, encode
 
 RETRY_ABSENT_S = 60.0
+REFRESH_BUDGET_S = 0.25
+"""Once a poll has spent this long on values that may be reused, the rest of them wait for the next poll."""
+MOST_IN_A_REQUEST = 125
 MAX_SCALE_FACTOR = 10
 SMALLEST_TRUE_VALUE, LARGEST_TRUE_VALUE = 1e-9, 1e12
 """A float that is read with its words swapped is seldom within these."""
@@ -30,91 +35,82 @@ class Block:
         return next(iter(self.registers.values()))
 
 
-class Registers:
+class Registers(PolledPoints):
     def __init__(self, profile: Profile, link: ModbusLink, unit_id: int) -> None:
-        self._profile = profile
+        super().__init__(profile)
         self._link = link
-        self._unit = Unit(unit_id, profile.reply_timeout_s, profile.request_gap_s, profile.reconnect_gap_s)
+        self._unit = Unit(
+            unit_id, profile.reply_timeout_s, profile.request_gap_s, profile.reconnect_gap_s, profile.connect_wait_s
+        )
         self._located: dict[str, Register] = {}
         self._plans: dict[frozenset[str], list[Block]] = {}
-        self._values: dict[str, float] = {}
+        self._values: dict[str, Value] = {}
         self._steps: dict[str, float] = {}
         """What one count of each register is worth, by its latest scale factor."""
 
     def __str__(self) -> str:
         return f"unit {self._unit.id} at {self._link.address}"
 
-    def poll(self, names: frozenset[str]) -> dict[str, float]:
-        """The values of `names`, reusing those whose `every_s` has not passed. One without a value is left out."""
-        now_s = self._link.clock.monotonic()
+    def poll(self, names: frozenset[str]) -> dict[str, Value]:
+        clock = self._link.clock
+        now_s = clock.monotonic()
         try:
-            for block in self._plan(names):
-                if block.due_s <= now_s:
-                    self._read(block, now_s)
+            plan = self._plan(names)
+            # Reusable values come first, the most overdue leading, so that the fast ones are the freshest.
+            for block in sorted((b for b in plan if b.due_s <= now_s), key=lambda b: (not b.first.every_s, b.due_s)):
+                may_wait = block.first.every_s and block.due_s > -math.inf
+                if not (may_wait and clock.monotonic() - now_s > REFRESH_BUDGET_S):
+                    self._read(block, plan, now_s)
         except DeviceError:
             self.forget()
             raise
         return {name: self._values[name] for name in names if name in self._values}
 
-    def read(self, names: frozenset[str]) -> dict[str, float]:
-        """Like `poll`, but everything comes from the device now."""
+    def read(self, names: frozenset[str]) -> dict[str, Value]:
         for block in self._plan(names):
             block.due_s = -math.inf
         return self.poll(names)
 
-    def check_requirements(self, values: Mapping[str, float]) -> None:
-        """A requirement on an optional register that this device lacks is met."""
-        for requirement in self._profile.require.values():
-            holds = requirement.holds(values)
-            is_optional = any(self._profile.registers[name].optional for name in requirement.holds.names)
-            if not holds and not (holds is None and is_optional):
-                self.forget()
-                raise NotReadyError(f"{self} is not set up: {requirement.otherwise}")
-
-    def rounded(self, name: str, value: float) -> float:
-        """What the register will read after `value` is written. Its scale factor must have been read before."""
+    def rounded(self, name: str, value: Value) -> Value:
+        """Its scale factor must have been read before."""
         register = self._profile.registers[name]
-        number = decode(register.type, self._encode(name, value), self._profile.word_order)
+        markers = () if register.write_only else register.no_value
+        number = decode(register.type, self._encode(name, value), self._profile.word_order, markers)
         if number is None:
             raise self._cannot_hold(name)
         return number * self._step(name)
 
-    def write(self, values: Mapping[str, float], function: int) -> None:
-        """Write in order. With function 16, neighbours go in one request, so they take effect together."""
+    def joins(self, name: str, following: str) -> bool:
+        first, second = (self._locate().get(each) for each in (name, following))
+        if not (first and second) or first.write_function or second.write_function:
+            return False
+        return self._profile.write_function == 16 and first.address + first.size == second.address
+
+    def write(self, values: Values) -> None:
         located = self._locate()
-        requests: list[tuple[int, list[int]]] = []
-        for name, value in values.items():
-            if name not in located:
-                raise self.no_value(name)
-            address, words = located[name].address, self._encode(name, value)
-            if function == 16 and requests and requests[-1][0] + len(requests[-1][1]) == address:
-                requests[-1][1].extend(words)
-            else:
-                requests.append((address, list(words)))
+        if missing := [name for name in values if name not in located]:
+            raise self.no_value(missing[0])
+        first = located[next(iter(values))]
+        words = [word for name, value in values.items() for word in self._encode(name, value)]
         try:
-            for address, run in requests:
-                self._link.write(self._unit, address, run, function)
+            self._link.write(self._unit, first.address, words, first.write_function or self._profile.write_function)
         except LinkError:
             self.forget()
             raise
         self._values.update(values)
 
     def forget(self) -> None:
-        """Assume nothing any more: the device may have restarted, with its SunSpec models elsewhere."""
+        """Its SunSpec models may be elsewhere, too."""
         self._located = {}
         self._plans.clear()
         self._values.clear()
 
-    def no_value(self, what: str) -> ReadingError:
-        """The error for something that had to be there. The next request starts afresh."""
-        self.forget()
-        causes = ("the device is starting, or has lost its sensor or battery", WRONG_PROFILE, WRONG_UNIT)
-        return ReadingError(f"{self} has no value for {what}", *causes)
-
     def implausible(self, what: str) -> ReadingError:
-        self.forget()
-        word_order = f"the device's word order is not {self._profile.word_order}"
-        return ReadingError(f"{self} gives an impossible {what}", word_order, WRONG_PROFILE, WRONG_UNIT)
+        error = super().implausible(what)
+        return ReadingError(str(error), f"the device's word order is not {self._profile.word_order}", *error.causes)
+
+    def _wrong_settings(self) -> tuple[str, ...]:
+        return WRONG_PROFILE, WRONG_UNIT
 
     def _locate(self) -> dict[str, Register]:
         if not self._located:
@@ -132,13 +128,19 @@ class Registers:
             self._plans[names] = _blocks(wanted, self._profile.max_read, self._profile.max_skip)
         return self._plans[names]
 
-    def _read(self, block: Block, now_s: float) -> None:
+    def _read(self, block: Block, plan: list[Block], now_s: float) -> None:
         for name in block.registers:
             self._values.pop(name, None)
         try:
             words = self._link.read(self._unit, block.first.table, block.start, block.end - block.start)
-        except RefusedError:
-            if not block.first.optional:
+        except RefusedError as error:
+            if isinstance(error, AbsentError) and len(block.registers) > 1:  # It may lack just one, or a gap.
+                singles = [Block(*_span(register), {name: register}) for name, register in block.registers.items()]
+                plan.remove(block)
+                plan += singles
+                for single in singles:
+                    self._read(single, plan, now_s)
+            elif not block.first.optional:
                 raise
             block.due_s = now_s + RETRY_ABSENT_S
             return
@@ -147,8 +149,8 @@ class Registers:
             self._decode(name, register, words, block.start)
 
     def _decode(self, name: str, register: Register, words: Sequence[int], start: int) -> None:
-        offset = register.address - start
-        number = decode(register.type, words[offset : offset + register.size], self._profile.word_order)
+        own_words = words[register.address - start :][: register.size]
+        number = decode(register.type, own_words, self._profile.word_order, register.no_value)
         step = register.scale
         if register.scale_factor is not None:
             exponent = decode("i16", [words[register.scale_factor - start]], "high-first")
@@ -168,7 +170,9 @@ class Registers:
             raise self.no_value(f"the scale factor of {name}")
         return self._steps[name]
 
-    def _encode(self, name: str, value: float) -> tuple[int, ...]:
+    def _encode(self, name: str, value: Value) -> tuple[int, ...]:
+        if isinstance(value, str):
+            raise self._cannot_hold(name)
         try:
             return encode(self._profile.registers[name].type, value / self._step(name), self._profile.word_order)
         except ValueError:
@@ -178,14 +182,17 @@ class Registers:
         return DeviceError(f"the value for {name} does not fit its register", "the configured power is too high")
 
 
-def _at_its_address(register: Register, models: Mapping[int, int]) -> Register | None:
+def _at_its_address(register: Register, models: Mapping[int, range]) -> Register | None:
     if not register.models:
         return register
-    base = next((models[model] for model in register.models if model in models), None)
-    if base is None or base + _span(register)[1] > 0x10000:
+    model = next((models[each] for each in register.models if each in models), None)
+    if model is None:
         return None
-    scale_factor = None if register.scale_factor is None else base + register.scale_factor
-    return register.model_copy(update={"address": base + register.address, "scale_factor": scale_factor})
+    address = register.address + (model.stop if register.address < 0 else model.start)
+    scale_factor = None if register.scale_factor is None else model.start + register.scale_factor
+    located = register.model_copy(update={"address": address, "scale_factor": scale_factor})
+    start, end = _span(located)
+    return located if model.start <= start and end <= min(start + MOST_IN_A_REQUEST, 0x10000) else None
 
 
 def _span(register: Register) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from firmware_bridge.telegrams import Flaw, ReflectedCrc16, Telegram
+from firmware_bridge.telegrams import NET, Flaw, Telegram, crc16_ccitt, ends_with_x25, net_power
 
 ESCAPE = b"\x1b" * 4
 START = ESCAPE + b"\x01" * 4
@@ -20,15 +20,12 @@ MAX_DEPTH = 10
 OCTETS, SIGNED, UNSIGNED, LIST = 0, 5, 6, 7
 WATT = 27
 # The third to fifth parts of a reading's OBIS name.
-NET_POWER, EXPORT_POWER = (16, 7, 0), (2, 7, 0)
-OLDER_POWERS = ((1, 7, 0), (1, 7, 1), (15, 7, 0))
-PHASE_POWERS = ((36, 7, 0), (56, 7, 0), (76, 7, 0))
 SERIAL_NUMBER = (96, 1, 0)
+INSTANT = 7
+"""The fourth part, in the name of a present value."""
 # Meters built to the FNN specification start their status word with this byte, and say "exporting" in bit 11.
 # The older EDL meters say it in bit 5.
 FNN_STATUS, FNN_EXPORTING, EDL_EXPORTING = 0x04, 1 << 11, 1 << 5
-
-crc16_ccitt = ReflectedCrc16(0x8408)
 
 
 @dataclass(frozen=True)
@@ -66,21 +63,31 @@ Entries = dict[tuple[int, ...], Entry]
 class SmlParser:
     def __init__(self) -> None:
         self._pending = b""
+        self._sends_signs = False
 
     def feed(self, data: bytes) -> list[Telegram | Flaw]:
         stream, consumed = self._pending + data, 0
         telegrams = []
         for end in END.finditer(stream):
             if (start := stream.rfind(START, consumed, end.start())) >= 0:
-                telegrams.append(_parse(stream[start : end.end()]))
+                telegrams.append(self._telegram(stream[start : end.end()]))
             consumed = end.end()
         self._pending = stream[consumed:][-MAX_FRAME_BYTES:]
         return telegrams
 
+    def _telegram(self, frame: bytes) -> Telegram | Flaw:
+        if (entries := _parse(frame)) is None:
+            return Flaw.DAMAGED
+        exporting = _is_exporting(entries)
+        watts = _powers(entries, exporting)
+        # The status word can lag behind the power, so a meter that has shown a sign is taken at its word.
+        self._sends_signs |= watts.get(NET, 0.0) < 0
+        return net_power(watts, exporting and not self._sends_signs)
 
-def _parse(frame: bytes) -> Telegram | Flaw:
+
+def _parse(frame: bytes) -> Entries | None:
     if not _is_intact(frame):
-        return Flaw.DAMAGED
+        return None
     messages = frame[len(START) : -8].replace(ESCAPE * 2, ESCAPE)
     entries: Entries = {}
     position = 0
@@ -89,15 +96,13 @@ def _parse(frame: bytes) -> Telegram | Flaw:
             node, position = _node(messages, position, depth=0)
             entries.update(_entries(node))
     except (IndexError, ValueError):
-        return Flaw.DAMAGED
-    return _telegram(entries)
+        return None
+    return entries
 
 
 def _is_intact(frame: bytes) -> bool:
-    covered, checksum = frame[:-2], frame[-2:]
-    if crc16_ccitt(covered, 0xFFFF) ^ 0xFFFF == int.from_bytes(checksum, "little"):  # X-25, as the standard says
-        return True
-    return crc16_ccitt(covered) == int.from_bytes(checksum, "big")  # Kermit, as some Holley meters do
+    """The standard asks for X-25. Some Holley meters use Kermit."""
+    return ends_with_x25(frame) or crc16_ccitt(frame[:-2]) == int.from_bytes(frame[-2:], "big")
 
 
 def _node(data: bytes, start: int, depth: int) -> tuple[Node, int]:
@@ -128,20 +133,15 @@ def _entries(node: Node) -> Iterator[tuple[tuple[int, ...], Entry]]:
                 yield from _entries(child)
 
 
-def _telegram(entries: Entries) -> Telegram | Flaw:
-    watts = {name: power_w for name, entry in entries.items() if (power_w := entry.watts) is not None}
-    phases_w = tuple(watts[name] for name in PHASE_POWERS if name in watts)
-    exporting = _is_exporting(entries)
-    if (power_w := watts.get(NET_POWER)) is not None:
-        if power_w < 0 and exporting is False and _is_dzg(entries):
-            # The DVS74 leaves out a leading zero byte, so some imports look negative.
-            power_w = int.from_bytes(entries[NET_POWER].value.data) * 10.0 ** entries[NET_POWER].scaler
-        return Telegram(power_w, phases_w)
-    if (power_w := next((watts[name] for name in OLDER_POWERS if name in watts), None)) is None:
-        return Flaw.NO_POWER
-    if EXPORT_POWER in watts or power_w < 0:
-        return Telegram(power_w - watts.get(EXPORT_POWER, 0.0), phases_w)
-    return Flaw.UNSIGNED if exporting is None else Telegram(-power_w if exporting else power_w)
+def _powers(entries: Entries, exporting: bool | None) -> dict[int, float]:
+    """By OBIS quantity."""
+    powers = {name[0]: entry for name, entry in entries.items() if name[1] == INSTANT and entry.watts is not None}
+    watts = {code: entry.watts or 0.0 for code, entry in powers.items()}
+    total = next(iter(powers)) if len(powers) == 1 else NET
+    if watts.get(total, 0.0) < 0 and exporting is False and _is_dzg(entries):
+        # DZG's meters leave out a leading zero byte, so some imports look negative.
+        watts[total] = int.from_bytes(powers[total].value.data) * 10.0 ** powers[total].scaler
+    return watts
 
 
 def _is_exporting(entries: Entries) -> bool | None:

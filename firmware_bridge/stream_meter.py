@@ -1,13 +1,14 @@
-"""A meter that sends telegrams at its own pace: P1 or SML."""
-
-from collections.abc import Callable
+"""A meter that sends telegrams at its own pace: P1, SML or HAN."""
 
 from firmware_bridge.address import Address, SerialAddress
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import PLAUSIBLE_POWER_W, MeterReading
-from firmware_bridge.errors import DeviceError, LinkError, NoSampleYetError, ReadingError
+from firmware_bridge.errors import DeviceError, LinkError, NoSampleYetError, NotReadyError, ReadingError
+from firmware_bridge.han import HanParser
+from firmware_bridge.p1 import P1Parser
 from firmware_bridge.ports import Port, PortOpener, broken_port
 from firmware_bridge.profiles import MeterProfile
+from firmware_bridge.sml import SmlParser
 from firmware_bridge.telegrams import Flaw, Parser, Telegram
 
 MIN_PATIENCE_S = 5.0
@@ -16,13 +17,11 @@ MAX_CHUNKS_PER_READ = 64
 
 
 class StreamMeter:
-    def __init__(
-        self, profile: MeterProfile, address: Address, parser: Callable[[], Parser], clock: Clock, open_port: PortOpener
-    ) -> None:
+    def __init__(self, profile: MeterProfile, address: Address, clock: Clock, open_port: PortOpener) -> None:
         self._address = address
         self._setup = profile.setup
         self._patience_s = max(MIN_PATIENCE_S, MISSED_PERIODS * profile.period_s)
-        self._new_parser = parser
+        self._protocol = profile.protocol
         self._clock = clock
         self._open_port = open_port
         self._port: Port | None = None
@@ -57,7 +56,10 @@ class StreamMeter:
             self._port = None
 
     def _start_over(self) -> None:
-        self._parser = self._new_parser()
+        key, protocol = self._address.key, self._protocol
+        self._parser: Parser = (
+            P1Parser(key) if protocol == "p1" else HanParser(key) if protocol == "han" else SmlParser()
+        )
         self._latest: Telegram | None = None
         self._flaw: Flaw | None = None
         self._heard_s = self._clock.monotonic()
@@ -89,9 +91,17 @@ class StreamMeter:
             case Flaw.NO_POWER:
                 return ReadingError(f"{source} sends no power reading", self._setup)
             case Flaw.UNSIGNED:
-                return ReadingError(
-                    f"{source} does not tell import from export", "it needs a meter beside it that does"
-                )
+                message = f"{source} sends power with no sign, so it does not tell import from export"
+                return ReadingError(message, "it needs a meter beside it that does")
+            case Flaw.NO_KEY:
+                cure = "ask the grid operator for the encryption key, and add it to the URL as ?key=..."
+                return NotReadyError(f"{source} sends encrypted telegrams: {cure}")
+            case Flaw.WRONG_KEY:
+                hint = "it must be this meter's encryption key, not its authentication key"
+                return NotReadyError(f"{source} sends encrypted telegrams that the URL's key does not open: {hint}")
+            case Flaw.UNKNOWN_CIPHER:
+                cure = "ask the grid operator to switch encryption off"
+                return NotReadyError(f"{source} sends telegrams that are encrypted in an unsupported way: {cure}")
             case Flaw.DAMAGED:
                 tried = f" (tried {self._address.line})" if isinstance(self._address, SerialAddress) else ""
                 return LinkError(f"{source} sends no valid telegram", f"wrong profile or baud rate{tried}", self._setup)

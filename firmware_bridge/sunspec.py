@@ -14,16 +14,16 @@ Reader = Callable[[int, int], Sequence[int]]
 """Gives `count` holding registers from `address`."""
 
 
-def discover_models(read: Reader) -> dict[int, int]:
-    """The address of each model's ID register. Where a model repeats, the first."""
+def discover_models(read: Reader) -> dict[int, range]:
+    """The addresses of each model, from its ID register on. Where a model repeats, the first."""
     address = _find_marker(read) + len(MARKER)
-    models: dict[int, int] = {}
+    models: dict[int, range] = {}
     with suppress(RefusedError):  # Some devices end the chain without an end marker.
         for _ in range(MAX_MODELS):
             model, length = read(address, 2)
             if model in END_IDS or address + 2 + length > 0xFFFE:
                 break
-            models.setdefault(model, address)
+            models.setdefault(model, range(address, address + 2 + length))
             address += 2 + length
     return models
 

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 FORMATS = {"u16": ">H", "i16": ">h", "u32": ">I", "i32": ">i", "f32": ">f"}
 NOT_IMPLEMENTED = {"u16": 0xFFFF, "i16": -0x8000, "u32": 0xFFFF_FFFF, "i32": -0x8000_0000}
@@ -11,11 +11,15 @@ OVERFLOW_HIGH_WORD = 0x7FFF
 """Carlo Gavazzi's marker in a signed number. No true reading comes near it."""
 
 
-def decode(kind: str, words: Sequence[int], word_order: str) -> float | None:
+def decode(kind: str, words: Sequence[int], word_order: str, markers: Container[float] | None = None) -> float | None:
+    """`markers` stand for "no value" in place of the usual ones."""
     ordered = words if word_order == "high-first" else words[::-1]
     (number,) = struct.unpack(FORMATS[kind], struct.pack(f">{len(words)}H", *ordered))
-    overflowed = kind.startswith("i") and ordered[0] == OVERFLOW_HIGH_WORD
-    return None if overflowed or number == NOT_IMPLEMENTED.get(kind) or not math.isfinite(number) else float(number)
+    if markers is None:
+        is_marker = number == NOT_IMPLEMENTED.get(kind) or (kind.startswith("i") and ordered[0] == OVERFLOW_HIGH_WORD)
+    else:
+        is_marker = number in markers
+    return None if is_marker or not math.isfinite(number) else float(number)
 
 
 def encode(kind: str, number: float, word_order: str) -> tuple[int, ...]:

@@ -48,6 +48,8 @@ ADDRESS_EXAMPLES = {
     "modbus": "tcp://192.168.1.20:502 or rtu:///dev/serial/by-id/...",
     "p1": "serial:///dev/serial/by-id/...",
     "sml": "serial:///dev/serial/by-id/...",
+    "han": "serial:///dev/serial/by-id/...",
+    "http": "http://192.168.1.20",
     "mqtt": "mqtt://USER:PASSWORD@192.168.1.5/TOPIC",
 }
 

@@ -22,6 +22,7 @@ The built-in profiles, by the name that goes in `profile`. None has been tried o
 batteries](devices.md) explains addresses, hand-back and how to write your own."""
 EXTRAS = {
     "max_charge_w": "limits",
+    "min_soc_percent": "own charge window",
     "solar_w": "solar",
     "grid_down": "power cut",
     "calibrating": "calibration",
@@ -80,11 +81,12 @@ def _profiles() -> Iterator[str]:
 
 def _battery_row(profile: BatteryProfile) -> tuple[str, ...]:
     extras = dict.fromkeys(word for name, word in EXTRAS.items() if getattr(profile.read, name, None))
+    pace = f", every {profile.command_period_s:g} s" if profile.command_period_s else ""
     return (
         f"`{profile.name}`",
         profile.title,
         _defaults(profile),
-        "a grid target" if profile.takes == "grid-target" else f"{profile.side.upper()} power",
+        "a grid target" if profile.takes == "grid-target" else f"{profile.side.upper()} power" + pace,
         f"own control after {profile.timeout_s:g} s" if profile.timeout_s else "the last command stays",
         ", ".join(f"`{name}`" for name in profile.risks) or "none",
         ", ".join(extras),
@@ -94,7 +96,8 @@ def _battery_row(profile: BatteryProfile) -> tuple[str, ...]:
 
 def _defaults(profile: MeterProfile | BatteryProfile) -> str:
     line = str(Line(profile.baud, profile.bits, profile.parity))
-    return {"modbus": f"unit {profile.unit_id}; if serial, {line}", "mqtt": ""}.get(profile.protocol, line)
+    others = {"modbus": f"unit {profile.unit_id}; if serial, {line}", "http": "HTTP", "mqtt": "MQTT"}
+    return others.get(profile.protocol, line)
 
 
 if __name__ == "__main__":

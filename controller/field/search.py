@@ -9,13 +9,14 @@ from urllib.parse import quote
 
 from controller.config.devices import BatterySection, MeterSection
 from controller.field.review import unit_id
-from firmware_bridge.address import Line, NetworkAddress, SerialAddress
+from firmware_bridge.address import Line, NetworkAddress, SerialAddress, without_login
 
 Device = MeterSection | BatterySection
 
 USUAL_UNIT_IDS = (1, 2, 3, 4, 5, 71, 100, 126, 200, 240, 247, 255)
 MODBUS_LINES = tuple(Line(baud, 8, parity) for parity in "NE" for baud in (9600, 2400, 19200, 38400, 115200, 4800))
 TELEGRAM_LINES = (Line(115200, 8, "N"), Line(9600, 7, "E"), Line(9600, 8, "N"), Line(115200, 7, "E"))
+HAN_LINES = (Line(2400, 8, "E"), Line(2400, 8, "N"), Line(115200, 8, "N"))
 TIMEOUT_SHARE = 0.4
 """A profile allows for a device at its slowest. A search need not."""
 
@@ -63,17 +64,19 @@ def _with_unit(guess: Guess, unit: int) -> Guess:
 
 
 def _other_links(section: Device) -> Iterator[Guess]:
-    def guess(url: str, slip: str) -> Guess:
-        return Guess(section.model_copy(update={"url": url}), (f'{slip}: write url = "{url}"',))
+    address, protocol = section.profile.address(section.url), section.profile.protocol
 
-    is_modbus = section.profile.protocol == "modbus"
-    match address := section.profile.address(section.url):
+    def guess(url: str, slip: str) -> Guess:
+        url += f"&key={address.key.hex()}" if address.key else ""
+        return Guess(section.model_copy(update={"url": url}), (f'{slip}: write url = "{without_login(url)}"',))
+
+    match address:
         case SerialAddress():
-            for line in MODBUS_LINES if is_modbus else TELEGRAM_LINES:
+            for line in {"modbus": MODBUS_LINES, "han": HAN_LINES}.get(protocol, TELEGRAM_LINES):
                 if line != address.line:
                     slip = "wrong baud rate" if line.baud != address.line.baud else "wrong parity"
                     yield guess(f"{address.scheme}://{quote(address.path, '/:')}?{_options(line)}", slip)
-        case NetworkAddress(scheme="tcp" | "rtu-tcp") if is_modbus:
+        case NetworkAddress(scheme="tcp" | "rtu-tcp") if protocol == "modbus":
             yield guess(f"{'rtu-tcp' if address.scheme == 'tcp' else 'tcp'}://{address}", "wrong framing")
 
 

@@ -8,11 +8,12 @@
 from contextlib import suppress
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from controller.config.devices import BatterySection
 from controller.errors import RunError
 from controller.service.state_dir import StateDir
+from firmware_bridge.address import with_login_of
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.devices import Battery, Settings
 from firmware_bridge.profiles import BatteryProfile, parse_profile
@@ -27,9 +28,10 @@ class Record(BaseModel):
 
     profile_name: str
     profile_text: str
-    url: str
+    url: str = Field(repr=False)
+    """With its login, which a hand-back needs."""
     unit_id: int | None
-    owner_settings: dict[str, float]
+    owner_settings: dict[str, float | str]
 
     @classmethod
     def of(cls, section: BatterySection, owner_settings: Settings) -> Self:
@@ -90,7 +92,9 @@ class Custody:
 
     def _recorded(self, url: str | None) -> tuple[Battery, Settings]:
         record = Record.model_validate_json((self._state.path / OWED).read_bytes())
-        return record.model_copy(update={"url": url or record.url}).open(self._bridge), record.owner_settings
+        if url:
+            record = record.model_copy(update={"url": with_login_of(url, record.url)})
+        return record.open(self._bridge), record.owner_settings
 
     def _file(self, record: bytes) -> None:
         settled = self._state.path / SETTLED

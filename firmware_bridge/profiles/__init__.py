@@ -62,10 +62,11 @@ def _built_in(kind: type[P], name: str) -> Path:
 
 def _table(kind: type[P], text: str) -> dict[str, Any]:
     table = tomllib.loads(text)
-    if "extends" not in table:
+    has_usual_messages = table.get("protocol") == "mqtt" and "read" not in table
+    base = table.get("extends", "mqtt" if has_usual_messages else None)
+    if base is None:
         return table
-    base_text = _built_in(kind, str(table["extends"])).read_text(encoding="utf-8")
-    return _overlay(_table(kind, base_text), table)
+    return _overlay(_table(kind, _built_in(kind, str(base)).read_text(encoding="utf-8")), table)
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -57,14 +57,16 @@ class VictronEss(EmulatedBattery):
     volatile = frozenset({2716, 2717})
     in_flash = frozenset({2700, 2900, 2901, 2902})
     GRID, NOT_CONNECTED = 1, 240
-    SELF_CONSUMPTION, FORCED_CHARGE = 10, 6
+    KEEP_CHARGED, SELF_CONSUMPTION, DISCHARGED, RECHARGING = 9, 10, 11, 12
+    RESUME_PERCENT = 3
 
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)
         self.input = self.holding
-        for first, last in ((808, 813), (840, 846), (850, 851), (2700, 2700), (2716, 2717), (2900, 2902), (5400, 5400)):
+        for first, last in ((808, 813), (840, 846), (850, 851), (2700, 2700), (2716, 2717), (2900, 2903), (5400, 5400)):
             self.holding.reserve(first, last)
-        self.holding[2902] = 1
+        self.holding.update({2900: self.SELF_CONSUMPTION, 2902: 1, 5423: 0})
+        self.holding.put(2901, "H", hardware.own_min_soc_percent * 10)
 
     def show(self, status: Status) -> None:
         put = self.holding.put
@@ -72,7 +74,11 @@ class VictronEss(EmulatedBattery):
         put(826, "H", self.NOT_CONNECTED if status.grid_down else self.GRID)
         put(842, "h", status.shown(self.to_dc(status.ac_w)))
         put(843, "H", status.shown(status.soc_percent))
-        put(2900, "H", self.FORCED_CHARGE if status.calibrating else self.SELF_CONSUMPTION)
+        state, above_percent = self.holding[2900], status.soc_percent - self.holding[2901] / 10
+        is_discharged = above_percent <= (self.RESUME_PERCENT if state == self.DISCHARGED else 1e-6)
+        if state != self.KEEP_CHARGED:
+            usual = self.DISCHARGED if is_discharged else self.SELF_CONSUMPTION
+            self.holding[2900] = self.RECHARGING if status.calibrating else usual
 
     def read_order(self) -> Order | None:
         target_w = self.holding.number(2716, "i") or self.holding.number(2700, "h")
@@ -88,16 +94,21 @@ class VictronEss(EmulatedBattery):
 class FroniusGen24(EmulatedBattery):
     HOLDING, TESTING = 6, 7
 
-    def __init__(self, hardware: Hardware, inverter_model: tuple[int, int] = (103, 50)) -> None:
+    def __init__(self, hardware: Hardware, inverter_model: tuple[int, int] = (103, 50), strings: int = 2) -> None:
+        """A Verto has three strings."""
         super().__init__(hardware)
-        models = dict([(1, 65), inverter_model, (120, 26), (121, 30), (122, 44), (123, 24), (160, 88), (124, 24)])
+        self.may_charge_from_grid = True
+        self._string_count = strings
+        models = dict(
+            [(1, 65), inverter_model, (120, 26), (121, 30), (122, 44), (123, 24), (160, 48 + 20 * strings), (124, 24)]
+        )
         starts = lay_out_sunspec(self.holding, models)
         self._strings, storage = starts[160], starts[124]
         self._rating, self._mode, self._soc, self._state = storage + 2, storage + 5, storage + 8, storage + 11
         self._out_rate, self._in_rate, self._revert_s = storage + 12, storage + 13, storage + 15
         self._grid_charging = storage + 17
         self.in_flash = frozenset({self._mode, self._out_rate, self._in_rate, self._revert_s, self._grid_charging})
-        self.holding[self._strings + 8] = 4
+        self.holding[self._strings + 8] = strings + 2
         self.holding.put(self._rating, "H", max(hardware.max_charge_w, -self.to_dc(-hardware.max_discharge_w)))
         self.holding.put(storage + 22, "h", -2)
         self.holding.put(storage + 25, "h", -2)
@@ -105,7 +116,8 @@ class FroniusGen24(EmulatedBattery):
 
     def show(self, status: Status) -> None:
         dc_w = self.to_dc(status.ac_w)
-        modules_w = (status.solar_w, 0.0, max(dc_w, 0.0), max(-dc_w, 0.0))
+        strings_w = (status.solar_w, 0.0) if self._string_count == 2 else (status.solar_w / 3,) * 3
+        modules_w = (*strings_w, max(dc_w, 0.0), max(-dc_w, 0.0))
         exponent = sunspec_exponent(modules_w, limit=65000)
         self.holding.put(self._strings + 4, "h", exponent)
         for module, watts in enumerate(modules_w):
@@ -116,6 +128,8 @@ class FroniusGen24(EmulatedBattery):
     def after_write(self, addresses: range) -> None:
         most_in, most_out = self._rates_percent()
         if most_in < -most_out or max(abs(most_in), abs(most_out)) > 100:
+            raise RefusalError(ILLEGAL_VALUE)
+        if self._grid_charging in addresses and not self.may_charge_from_grid:
             raise RefusalError(ILLEGAL_VALUE)
         if {self._mode, self._out_rate, self._in_rate} & set(addresses):
             self.start_timer(self.holding[self._revert_s])
@@ -147,7 +161,7 @@ class SungrowSh(EmulatedBattery):
     MODE, DIRECTION, POWER, HEARTBEAT = 13049, 13050, 13051, 13079
     OWN, FORCED, EXTERNAL = 0, 2, 3
     CHARGE, DISCHARGE, STOP = 170, 187, 204
-    RUNNING, MAINTAINING, OFF_GRID = 0x40, 0x400, 0x1000
+    RUNNING, EMERGENCY_CHARGING, OFF_GRID, OFF_GRID_CHARGING = 0x40, 0x4001, 0x1000, 0x41
     VOLTS = 50
     volatile = frozenset({HEARTBEAT})
     in_flash = frozenset({MODE, DIRECTION, POWER})
@@ -155,7 +169,8 @@ class SungrowSh(EmulatedBattery):
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)
         self.holding.reserve(13049, 13079)
-        self.holding[self.DIRECTION] = self.STOP
+        self.holding.update({self.DIRECTION: self.STOP, 13057: 1000, 33046: 1060, 33047: 1060})
+        self.holding.put(13058, "H", hardware.own_min_soc_percent * 10)
 
     def show(self, status: Status) -> None:
         put = self.input.put
@@ -163,10 +178,16 @@ class SungrowSh(EmulatedBattery):
         put(5213, "i", status.shown(-self.to_dc(status.ac_w)))
         put(5634, "H", self.to_dc(status.max_charge_w) // self.VOLTS)
         put(5635, "H", -self.to_dc(-status.max_discharge_w) // self.VOLTS)
-        put(12999, "H", self.OFF_GRID if status.grid_down else self.MAINTAINING if status.calibrating else self.RUNNING)
+        off_grid = self.OFF_GRID_CHARGING if status.ac_w > 0 else self.OFF_GRID
+        put(
+            12999,
+            "H",
+            off_grid if status.grid_down else self.EMERGENCY_CHARGING if status.calibrating else self.RUNNING,
+        )
         put(13019, "H", self.VOLTS * 10)
         put(13021, "H", abs(self.to_dc(status.ac_w)))  # Older firmware: no sign.
-        put(13022, "H", status.shown(status.soc_percent * 10))
+        highest, lowest = self.holding[13057], self.holding[13058]
+        put(13022, "H", status.shown(min(1000 * (status.soc_percent * 10 - lowest) / (highest - lowest), 1000)))
 
     def after_write(self, addresses: range) -> None:
         if self.holding[self.DIRECTION] not in (self.CHARGE, self.DISCHARGE, self.STOP):
@@ -180,7 +201,8 @@ class SungrowSh(EmulatedBattery):
         if self.holding[self.MODE] == self.OWN:
             return None
         sign = {self.CHARGE: 1, self.DISCHARGE: -1, self.STOP: 0}[self.holding[self.DIRECTION]]
-        return Order(self.to_ac(sign * self.holding[self.POWER]))
+        cap_w = 10 * self.holding[33046 if sign > 0 else 33047]
+        return Order(self.to_ac(sign * min(self.holding[self.POWER], cap_w)))
 
     def reset_registers(self) -> None:
         self.holding.update({self.MODE: self.OWN, self.HEARTBEAT: 0})
@@ -233,6 +255,36 @@ class MarstekVenus(EmulatedBattery):
 
 
 class MarstekVenusV3(MarstekVenus):
+    """Only a write to the work mode ends remote control. That register reads 1 for anything but manual."""
+
+    def __init__(self, hardware: Hardware, work_mode: int = 1) -> None:
+        super().__init__(hardware)
+        self.work_mode = work_mode
+        self._is_remote = False
+        self._show_modes()
+
+    def after_write(self, addresses: range) -> None:
+        if max(self.holding[self.CHARGE_W], self.holding[self.DISCHARGE_W]) > 2500:
+            raise RefusalError(ILLEGAL_VALUE)
+        if self.WORK_MODE in addresses:
+            self.work_mode, self._is_remote = self.holding[self.WORK_MODE], False
+        elif self.holding[self.REMOTE] == self.ON:
+            self._is_remote = True
+        self._show_modes()
+
+    def reset_registers(self) -> None:
+        super().reset_registers()
+        self._is_remote = False
+        self._show_modes()
+
+    def set_registers_for(self, watts: float) -> None:
+        super().set_registers_for(watts)
+        self.after_write(range(0))
+
+    def _show_modes(self) -> None:
+        self.holding[self.REMOTE] = self.ON if self._is_remote else self.OFF
+        self.holding[self.WORK_MODE] = int(self._is_remote or self.work_mode != 0)
+
     def show_power_and_charge(self, status: Status) -> None:
         self.holding.put(34002, "H", status.shown(status.soc_percent * 10))
         self.holding.put(30006, "h", status.shown(-status.ac_w))

@@ -53,21 +53,27 @@ class ModbusDevice:
         try:
             address, count = struct.unpack_from(">HH", request, 1)
             if function in (3, 4):
-                words = self._read(self.holding if function == 3 else self.input, address, count)
+                words = self.read(self.holding if function == 3 else self.input, address, count)
                 return struct.pack(f">BB{count}H", function, 2 * count, *words)
             if function not in self.write_functions:
                 raise RefusalError(ILLEGAL_FUNCTION)
-            self.write(address, [count] if function == 6 else struct.unpack_from(f">{count}H", request, 6))
+            written = [count] if function == 6 else struct.unpack_from(f">{count}H", request, 6)
+            if self.heeds(function, range(address, address + len(written))):
+                self.write(address, written)
             return request[:5]
         except struct.error:
             return bytes([function | 0x80, ILLEGAL_VALUE])
         except RefusalError as refusal:
             return bytes([function | 0x80, refusal.code])
 
+    def heeds(self, function: int, addresses: range) -> bool:
+        """Whether a write of this shape is carried out. If not, it is acknowledged and lost, or else refused here."""
+        return True
+
     def write(self, address: int, words: Sequence[int]) -> None:
         raise RefusalError(ILLEGAL_ADDRESS)
 
-    def _read(self, table: Table, address: int, count: int) -> list[int]:
+    def read(self, table: Table, address: int, count: int) -> list[int]:
         if not 1 <= count <= self.max_read:
             raise RefusalError(ILLEGAL_VALUE)
         try:

@@ -3,15 +3,19 @@
 import errno
 import signal
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from controller.errors import InputError, RunError
+from sim.plant.broker import BrokerClient
 from sim.plant.device import ModbusDevice
 from sim.plant.faults import SIDES, Side
-from sim.plant.meters import VictronGxMeter
+from sim.plant.meters import InverterMeter
 from sim.plant.plant import Plant
+from sim.plant.profile_devices import Publisher
 from sim.plant.server import Endpoint, open_endpoint, serve_all
+from sim.plant.web import WebDevice
 from sim.plant.wire import Bus
 
 POLL_S = 0.05
@@ -28,8 +32,10 @@ class Place:
 
 
 @contextmanager
-def listen(plant: Plant, wiring: str, places: Mapping[Side, Place]) -> Iterator[list[Endpoint]]:
-    """Open the ports, and print the config that reaches them."""
+def listen(
+    plant: Plant, wiring: str, places: Mapping[Side, Place], broker: str | None = None
+) -> Iterator[list[Endpoint | BrokerClient]]:
+    """Open the ports, and print the config that reaches them. `broker` is the URL that MQTT devices publish on."""
     for side, place in places.items():
         if isinstance(device := plant.device(side), ModbusDevice) and place.unit_id is not None:
             device.unit_id = place.unit_id
@@ -37,9 +43,12 @@ def listen(plant: Plant, wiring: str, places: Mapping[Side, Place]) -> Iterator[
     if one_bus:
         _check_can_share(plant)
     with ExitStack() as stack:
-        endpoints = []
+        endpoints: list[Endpoint | BrokerClient] = []
         for sides in [SIDES] if one_bus else [(side,) for side in SIDES]:
             bus, port = Bus(plant, sides, is_rtu=wiring != "tcp"), places[sides[0]].port
+            if isinstance(plant.device(sides[0]), Publisher):
+                endpoints.append(stack.enter_context(closing(BrokerClient(bus, broker))))
+                continue
             try:
                 endpoints.append(stack.enter_context(open_endpoint(bus, on_terminal=wiring == "pty", port=port)))
             except OSError as error:
@@ -49,12 +58,13 @@ def listen(plant: Plant, wiring: str, places: Mapping[Side, Place]) -> Iterator[
         for endpoint in endpoints:
             for side in endpoint.bus.sides:
                 device = plant.device(side)
-                unit_id = f"unit_id = {device.unit_id}\n" if isinstance(device, ModbusDevice) else ""
-                print(f'[{side}]\nprofile = "{places[side].profile}"\nurl = "{endpoint.url}"\n{unit_id}')
+                unit_id = f"unit_id = {device.unit_id}\n" if _speaks_modbus(device) else ""
+                url = endpoint.bus.url(side, endpoint.url)
+                print(f'[{side}]\nprofile = "{places[side].profile}"\nurl = "{url}"\n{unit_id}')
         yield endpoints
 
 
-def serve(plant: Plant, endpoints: list[Endpoint], duration_s: float, report_s: float) -> None:
+def serve(plant: Plant, endpoints: list[Endpoint | BrokerClient], duration_s: float, report_s: float) -> None:
     """Serve until the time is up, Ctrl-C or SIGTERM. Then print how the battery was treated."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     next_report_s = 0.0
@@ -67,10 +77,16 @@ def serve(plant: Plant, endpoints: list[Endpoint], duration_s: float, report_s: 
     print(_summary(plant))
 
 
+def _speaks_modbus(device: object) -> TypeGuard[ModbusDevice]:
+    return isinstance(device, ModbusDevice) and not isinstance(device, WebDevice | Publisher)
+
+
 def _check_can_share(plant: Plant) -> None:
-    if not isinstance(plant.meter, ModbusDevice):
-        raise InputError("a P1 or SML meter cannot share a port with the battery")
-    if plant.meter.unit_id == plant.battery.unit_id and not isinstance(plant.meter, VictronGxMeter):
+    if isinstance(plant.meter, WebDevice) and isinstance(plant.battery, WebDevice):
+        return
+    if not (_speaks_modbus(plant.meter) and _speaks_modbus(plant.battery)):
+        raise InputError("this meter cannot share a port with this battery: both must speak Modbus, or both HTTP")
+    if plant.meter.unit_id == plant.battery.unit_id and not isinstance(plant.meter, InverterMeter):
         raise InputError(f"meter and battery are both unit {plant.meter.unit_id} on one bus: set --battery-unit-id")
 
 

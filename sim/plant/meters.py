@@ -1,6 +1,6 @@
 """The Modbus meters, each from its maker's register list."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sim.plant.device import ModbusDevice, lay_out_sunspec, sunspec_exponent
 
@@ -129,9 +129,14 @@ class SolarEdgeMeter(SunSpecMeter):
     import_sign = -1
 
 
-class VictronGxMeter(ModbusMeter):
-    unit_id = 100
+class InverterMeter(ModbusMeter):
+    """A grid reading that the battery's inverter serves, under the same unit id."""
+
     mains_powered = False
+
+
+class VictronGxMeter(InverterMeter):
+    unit_id = 100
 
     def __init__(self) -> None:
         super().__init__()
@@ -140,3 +145,39 @@ class VictronGxMeter(ModbusMeter):
     def show(self, sample: Sample) -> None:
         for phase, watts in enumerate(sample.phases_w):
             self.holding.put(820 + phase, "h", watts if sample.valid else 0)  # A GX has no marker: it answers 0.
+
+
+class SmaInverterMeter(InverterMeter):
+    unit_id = 3
+
+    def show(self, sample: Sample) -> None:
+        self.input = self.holding
+        self.holding.put(30865, "i", sample.shown(max(sample.power_w, 0)))
+        self.holding.put(30867, "i", sample.shown(max(-sample.power_w, 0)))
+
+
+class SignedInverterMeter(InverterMeter):
+    """One that has a signed total, a signed power for each phase, or both."""
+
+    def __init__(
+        self,
+        unit_id: int,
+        table: Literal["holding", "input"],
+        letter: str,
+        counts_per_w: float,
+        total: int | None,
+        phases: tuple[int, ...] = (),
+        *,
+        low_word_first: bool = False,
+        baud: int = 9600,
+    ) -> None:
+        """`counts_per_w` is negative if + is export."""
+        self.unit_id, self.low_word_first, self.baud = unit_id, low_word_first, baud
+        super().__init__()
+        self._table = self.holding if table == "holding" else self.input
+        self._letter, self._counts_per_w, self._addresses = letter, counts_per_w, (total, *phases)
+
+    def show(self, sample: Sample) -> None:
+        for address, watts in zip(self._addresses, (sample.power_w, *sample.phases_w), strict=False):
+            if address is not None:
+                self._table.put(address, self._letter, sample.shown(watts * self._counts_per_w))

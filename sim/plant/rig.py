@@ -4,15 +4,18 @@ Waiting for a reply sleeps on that clock, so on a simulated one a timeout costs 
 """
 
 import errno
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from firmware_bridge import ports
 from firmware_bridge.address import Address, SerialAddress, parse_address
-from firmware_bridge.ports import Port, PortOpener
+from firmware_bridge.errors import LinkError
+from firmware_bridge.http import Reply, Request
+from firmware_bridge.ports import Channel, Port, PortOpener
 from sim.plant.faults import SIDES, Side
 from sim.plant.plant import Plant
 from sim.plant.server import Endpoint, open_endpoint
@@ -34,22 +37,27 @@ class Rig:
 
 @contextmanager
 def connect(plant: Plant, wiring: Wiring = "memory", *, one_bus: bool = False) -> Iterator[Rig]:
-    """Wire up a plant. "memory" is Modbus TCP without the socket. On `one_bus`, the unit ids must differ."""
+    """Wire up a plant. "memory" is Modbus TCP without the socket, and HTTP is always served so.
+
+    On `one_bus` the unit ids must differ, unless the meter is the inverter's own.
+    """
     urls: dict[Side, str] = {}
     openers: dict[str, PortOpener] = {}
     with ExitStack() as stack:
         for sides in [SIDES] if one_bus else [(side,) for side in SIDES]:
             bus = Bus(plant, sides, is_rtu=wiring in ("rtu-tcp", "pty"))
             opener: PortOpener
-            if wiring == "memory":
+            if bus.is_web:
+                url, opener = f"http://{sides[0]}.invalid", partial(MemoryHttpPort, bus)
+            elif wiring == "memory":
                 url, opener = f"tcp://{sides[0]}.invalid", partial(MemoryPort, bus)
             else:
                 endpoint = stack.enter_context(open_endpoint(bus, on_terminal=wiring == "pty"))
                 url, opener = endpoint.url, partial(LockstepPort, endpoint)
-            urls |= dict.fromkeys(sides, url)
+            urls |= {side: bus.url(side, url) for side in sides}
             openers[str(parse_address(url))] = opener
 
-        def open_port(address: Address) -> Port:
+        def open_port(address: Address) -> Channel[Any, Any]:
             if str(address) not in openers:
                 raise ports.connection_failure(address, _refused())
             return openers[str(address)](address)
@@ -87,13 +95,36 @@ class MemoryPort:
         pass
 
 
+class MemoryHttpPort:
+    def __init__(self, bus: Bus, address: Address) -> None:
+        self._port = MemoryPort(bus, address)
+
+    def send(self, request: Request) -> None:
+        body = request.body or b""
+        headers = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
+        head = f"{request.method} {request.target} HTTP/1.1\r\n{headers}Content-Length: {len(body)}\r\n\r\n"
+        self._port.send(head.encode() + body)
+
+    def receive(self, timeout_s: float) -> Reply | None:
+        if not (data := self._port.receive(timeout_s)):
+            return None
+        head, _, body = data.partition(b"\r\n\r\n")
+        if not (status := re.match(rb"HTTP/1\.1 (\d+)", head)):
+            raise LinkError("no valid HTTP reply")
+        challenge = re.search(rb"WWW-Authenticate: ([^\r]*)", head)
+        return Reply(int(status[1]), body, challenge[1].decode() if challenge else "")
+
+    def close(self) -> None:
+        pass
+
+
 class LockstepPort:
     """A real socket or terminal, whose other end is served in turn, in the same thread."""
 
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
         self._endpoint = endpoint
         endpoint.serve()
-        self._port = ports.open_port(address)
+        self._port: Port = ports.open_port(address)
         self._peer = endpoint.newest_client(KERNEL_PATIENCE_S)
         # Opening a serial port drops what was waiting in it.
         self._received_bytes = self._peer.sent_bytes if isinstance(address, SerialAddress) else 0

@@ -6,9 +6,10 @@ import socket
 import tempfile
 import termios
 import tty
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from sim.plant.wire import Bus, Wire
 
@@ -80,7 +81,7 @@ class TcpEndpoint:
         self._listener = socket.create_server((LOOPBACK, port))
         self._connections: list[Connection] = []
         # A converter has one serial line, so a late RTU reply reaches whoever is connected by then.
-        self._serial_side = Wire(bus) if bus.is_rtu and not bus.is_stream else None
+        self._serial_side = Wire(bus) if bus.is_rtu and not (bus.is_stream or bus.is_web) else None
         self.url = f"{'rtu-tcp' if self._serial_side else 'tcp'}://{LOOPBACK}:{self._listener.getsockname()[1]}"
 
     def waitables(self) -> list[Connection | socket.socket]:
@@ -150,7 +151,7 @@ Endpoint = TcpEndpoint | TerminalEndpoint
 
 @contextmanager
 def open_endpoint(bus: Bus, *, on_terminal: bool, port: int = 0) -> Iterator[Endpoint]:
-    if on_terminal:
+    if on_terminal and not bus.is_web:
         with (
             tempfile.TemporaryDirectory(prefix="loadveil-plant-") as folder,
             closing(TerminalEndpoint(bus, Path(folder) / bus.sides[0])) as terminal,
@@ -161,7 +162,13 @@ def open_endpoint(bus: Bus, *, on_terminal: bool, port: int = 0) -> Iterator[End
             yield listener
 
 
-def serve_all(endpoints: list[Endpoint], wait_s: float) -> None:
+class Served(Protocol):
+    def waitables(self) -> list[Connection | socket.socket]: ...
+
+    def serve(self) -> None: ...
+
+
+def serve_all(endpoints: Sequence[Served], wait_s: float) -> None:
     """Wait, in real time, until a client speaks or `wait_s` is over. Then serve everyone."""
     select.select([each for endpoint in endpoints for each in endpoint.waitables()], [], [], wait_s)
     for endpoint in endpoints:

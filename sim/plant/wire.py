@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from sim.plant.device import ILLEGAL_ADDRESS, ModbusDevice
 from sim.plant.faults import Fault, Side
-from sim.plant.meters import ModbusMeter
 from sim.plant.plant import Plant
-from sim.plant.telegram_meters import crc16_modbus
+from sim.plant.telegram_meters import TelegramMeter, crc16_modbus
+from sim.plant.web import NOT_FOUND, WebDevice, WebRequest, next_request, response_bytes
 
 MBAP = struct.Struct(">HHHB")
 MAX_REQUEST_BYTES = 260
@@ -26,7 +26,20 @@ class Bus:
 
     @property
     def is_stream(self) -> bool:
-        return "meter" in self.sides and not isinstance(self.plant.meter, ModbusMeter)
+        return "meter" in self.sides and isinstance(self.plant.meter, TelegramMeter)
+
+    @property
+    def is_web(self) -> bool:
+        return isinstance(self.plant.device(self.sides[0]), WebDevice)
+
+    def url(self, side: Side, bare_url: str) -> str:
+        """`bare_url`, with the login or the key that this device wants."""
+        device = self.plant.device(side)
+        if isinstance(device, WebDevice):
+            return f"http://{device.login and f'{device.login}@'}{bare_url.partition('://')[2]}"
+        if isinstance(device, TelegramMeter) and device.key:
+            return f"{bare_url}{'&' if '?' in bare_url else '?'}key={device.key.hex()}"
+        return bare_url
 
     @property
     def baud(self) -> int:
@@ -58,6 +71,11 @@ class Wire:
         if self._bus.is_stream:
             return
         self._heard += data
+        if self._bus.is_web:
+            web_request, self._heard = next_request(self._heard)
+            if web_request:
+                self._serve_web(web_request)
+            return
         while request := self._next_rtu_request() if self._bus.is_rtu else self._next_tcp_request():
             self._serve(*request)
 
@@ -65,7 +83,7 @@ class Wire:
         """The bytes that are due by now."""
         plant = self._plant
         plant.advance()
-        if self._bus.is_stream and not isinstance(plant.meter, ModbusMeter) and plant.sample is not self._last_sample:
+        if self._bus.is_stream and isinstance(plant.meter, TelegramMeter) and plant.sample is not self._last_sample:
             self._last_sample = plant.sample
             if plant.is_alive("meter"):
                 self._send("meter", plant.meter.telegram(plant.sample))
@@ -112,6 +130,17 @@ class Wire:
                 self._send(side, self._frame(side, transaction, unit, reply))
                 return
 
+    def _serve_web(self, request: WebRequest) -> None:
+        """A battery may serve its grid meter too. It is asked first, since its reply then holds both."""
+        plant = self._plant
+        for side in reversed(self._bus.sides):
+            if plant.is_alive(side) and isinstance(device := plant.device(side), WebDevice):
+                plant.update_registers(side)
+                response = device.respond(request, plant.sample)
+                if response != NOT_FOUND or side == self._bus.sides[0]:
+                    self._send(side, response_bytes(response))
+                    return
+
     def _frame(self, side: Side, transaction: int, unit: int, reply: bytes) -> bytes:
         if self._bus.is_rtu:
             frame = bytes([unit]) + reply
@@ -126,6 +155,7 @@ class Wire:
             return
         if Fault.CORRUPT_FRAMES in faults and chance.random() < faults[Fault.CORRUPT_FRAMES]:
             # TCP's own checksum guards the data, so there it is a converter that garbles the header.
-            index = chance.randrange(len(frame) if self._bus.is_rtu or self._bus.is_stream else MBAP.size)
+            is_serial = (self._bus.is_rtu or self._bus.is_stream) and not self._bus.is_web
+            index = chance.randrange(len(frame) if is_serial else MBAP.size)
             frame = frame[:index] + bytes([frame[index] ^ 0xA5]) + frame[index + 1 :]
         self._outbox.append((self._plant.now_s + faults.get(Fault.LATE_FRAMES, 0.0), frame))

@@ -42,8 +42,8 @@ class Site:
         return readings
 
     def steer(self, battery, setpoint_w, seconds=8):
-        """Command the battery once a second, and give the last reading."""
-        for _ in range(seconds):
+        """Command the battery once a second, and give the last reading. A slow battery is given its pace too."""
+        for _ in range(seconds + int(self.battery_profile.command_period_s)):
             battery.command(setpoint_w)
             self.tick()
             reading = battery.read()

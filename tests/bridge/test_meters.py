@@ -7,6 +7,10 @@ from sim.plant.meters import SunSpecMeter
 
 METERS = sorted(catalogue.METERS)
 STREAMS = ["dsmr-2", "dsmr-5", "sml"]
+WITHOUT_PHASES = (
+    *("eastron-sdm72", "eastron-sdm120", "eastron-sdm230", "dsmr-2", "han", "shelly-em", "sessy", "evcc", "sonnen"),
+    *("deye", "fox-ess-h1", "growatt", "huawei", "sma", "solax", "sungrow"),
+)
 IDLE = {"max_charge_w": 0.0, "max_discharge_w": 0.0}
 
 
@@ -19,7 +23,7 @@ def test_every_meter_reads_the_grid_power(make_site, name, wiring, load_w):
     assert not reading.phases_w or sum(reading.phases_w) == pytest.approx(load_w, abs=2)
 
 
-@pytest.mark.parametrize("name", sorted(set(METERS) - {"eastron-sdm72", "eastron-sdm120", "eastron-sdm230", "dsmr-2"}))
+@pytest.mark.parametrize("name", [name for name in METERS if not name.startswith(WITHOUT_PHASES)])
 def test_three_phase_meters_keep_their_phases_in_order(make_site, name):
     site = make_site(name, load_w=1000.0, **IDLE)
     assert site.watch(site.open_meter(), 11)[-1].phases_w == pytest.approx((500, 300, 200))

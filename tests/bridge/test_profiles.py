@@ -14,27 +14,28 @@ from firmware_bridge.profiles import BatteryProfile, MeterProfile, load_profile,
 from sim.plant.catalogue import BATTERIES, METERS
 
 MANUAL = (Path(__file__).parents[2] / "docs/devices.md").read_text()
+RISKS_BY_MAKER = {
+    ("alphaess", "deye", "fronius", "huawei", "sungrow", "sunsynk"): ["flash-wear"],
+    ("growatt", "sma", "solax", "zendure"): ["stuck-setpoint"],
+    ("goodwe", "marstek", "sessy", "sigenergy", "sonnen"): ["flash-wear", "stuck-setpoint"],
+    ("fox", "kostal", "solax-hybrid-vpp", "solis", "victron"): [],
+}
+GENERAL = ("http", "mqtt", "tasmota-mqtt")
 KOSTAL = 'extends = "kostal-plenticore"\n'
 
 
 @pytest.mark.parametrize(("kind", "emulators"), [(MeterProfile, METERS), (BatteryProfile, BATTERIES)])
 def test_every_profile_has_sources_and_an_emulator(kind, emulators):
-    assert profile_names(kind) == sorted([*emulators, "mqtt"])
+    assert profile_names(kind) == sorted([*emulators, *(name for name in GENERAL if name in profile_names(kind))])
     for name in profile_names(kind):
         profile = load_profile(kind, name)
-        assert profile.sources or profile.protocol == "mqtt"
+        assert profile.sources or name in GENERAL
         assert profile.setup
 
 
 def test_risks_follow_from_the_facts():
     assert {name: sorted(load_profile(BatteryProfile, name).risks) for name in BATTERIES} == {
-        "fronius-gen24": ["flash-wear"],
-        "kostal-plenticore": [],
-        "kostal-plenticore-big-endian": [],
-        "marstek-venus": ["flash-wear", "stuck-setpoint"],
-        "marstek-venus-v3": ["flash-wear", "stuck-setpoint"],
-        "sungrow-sh": ["flash-wear"],
-        "victron-ess": [],
+        name: risks for makers, risks in RISKS_BY_MAKER.items() for name in BATTERIES if name.startswith(makers)
     }
 
 
@@ -72,6 +73,13 @@ def test_the_manuals_examples_work_even_when_saved_on_windows(make_site, tmp_pat
         (KOSTAL + 'hand_back = [{to = "setpoint", value = 0, verify = false}]', "can be verified"),
         (KOSTAL + 'command = [{to = "setpoint", value = 0}]', "uses setpoint_w"),
         (KOSTAL + 'command = [{to = "setpoint", value = "setpoint_w"}]', "repeat = true"),
+        (KOSTAL + 'hand_back = [{to = "setpoint"}]', "value is missing"),
+        (KOSTAL + 'take_control = [{to = "setpoint", restore = true}]', "can restore"),
+        (KOSTAL + "take_control = [{block = {setpoint = 0, discharge_limit = 0}}]", "must be neighbours"),
+        (KOSTAL + "registers.soc.write_only = true", "cannot use soc"),
+        (KOSTAL + "registers.soc.address = -1", "SunSpec"),
+        ('extends = "sessy"\ntake_control = [{to = "soc", value = 0}]', "the same set"),
+        ('extends = "sessy"\nfields.soc.path = "{strategy}"', "fields above it"),
         (KOSTAL + 'baud = 1\nside = "both"', r"(?s)baud.*\n.*side"),
     ],
 )
@@ -86,7 +94,7 @@ def test_a_file_that_is_no_profile_is_explained(tmp_path):
     for name, message in [("wide.toml", "UTF-8"), ("huge.toml", "too large"), ("absent.toml", "No such file")]:
         with pytest.raises(SetupError, match=message):
             load_profile(BatteryProfile, name, tmp_path)
-    with pytest.raises(SetupError, match="choose from fronius-gen24"):
+    with pytest.raises(SetupError, match="choose from alphaess-smile"):
         load_profile(BatteryProfile, "zzz")
 
 
@@ -94,7 +102,9 @@ def test_fuzz_a_mangled_profile_is_refused_or_fails_only_as_a_device(make_site):
     chance, refused = random.Random(5), 0
     tokens = ["0", "-1", "65535", "1e308", "inf", "true", '""', "[]", "{}", '"u16"', '"1/0"', '"1e999"', "9" * 40, "\0"]
     for _ in range(250):
-        name = chance.choice(["kostal-plenticore", "fronius-gen24", "sungrow-sh", "marstek-venus"])
+        name = chance.choice(
+            ["kostal-plenticore", "fronius-gen24", "sungrow-sh", "marstek-venus", "solis-hybrid", "sessy"]
+        )
         text = load_profile(BatteryProfile, name).text
         value = chance.choice(list(re.finditer(r'(?<== )("[^"]*"|[\w.]+)', text)))
         try:
@@ -124,6 +134,11 @@ def test_fuzz_a_mangled_profile_is_refused_or_fails_only_as_a_device(make_site):
         ("a / (b - 3)", None),
         ("first(absent, b, a)", 3),
         ("first(absent)", None),
+        ("b & 2 == 2 and not b & 0x10", 1),
+        ("int(-b / a)", -1),
+        ("a if b > 9 else None", None),
+        ("'on' != 'off'", 1),
+        ("'on' * 99", None),
     ],
 )
 def test_formulas(source, expected):
@@ -131,7 +146,7 @@ def test_formulas(source, expected):
 
 
 @pytest.mark.parametrize(
-    "source", ["a.real", "print(1)", "'text'", "[1]", "a ** 9", "1 < a < 3", "min(a)", "a +", "-" * 500]
+    "source", ["a.real", "print(1)", "b'bytes'", "[1]", "a ** 9", "1 < a < 3", "min(a)", "a +", "-" * 500]
 )
 def test_a_formula_is_arithmetic_and_nothing_else(source):
     with pytest.raises(ValueError, match="formula"):
@@ -163,6 +178,10 @@ def test_addresses(url, expected):
         ("rtu://dev/ttyUSB0", "three slashes"),
         ("rtu:///dev/ttyUSB0?baudrate=9600", "not one of the options"),
         ("rtu:///dev/ttyUSB0?baud=960", "baud must be one of"),
+        ("serial:///dev/ttyUSB0?key=1234", "32 hexadecimal digits"),
+        ("http://host?scale=kW", "scale must be a number"),
+        ("http://host?ca=/etc/ca.pem", "needs https://"),
+        ("mqtt://host/meter?export_topic=a/%23", "no wildcard"),
     ],
 )
 def test_a_bad_address_is_explained(url, message):

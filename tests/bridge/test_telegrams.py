@@ -4,15 +4,18 @@ from collections import Counter
 
 import pytest
 
+from firmware_bridge.han import HanParser
 from firmware_bridge.p1 import P1Parser, crc16_arc
 from firmware_bridge.sml import ESCAPE, START, SmlParser, crc16_ccitt
 from firmware_bridge.telegrams import Flaw, Telegram
 from sim.plant.meters import Sample
-from sim.plant.telegram_meters import P1Meter, SmlMeter
+from sim.plant.telegram_meters import HanMeter, P1Meter, SmlMeter
 
 SAMPLE = Sample(1, (700.0, -1200.0, 30.0), 230.0)
 P1_TELEGRAM = P1Meter("1-3:0.2.8(50)", 1).telegram(SAMPLE)
 SML_FRAME = SmlMeter().telegram(SAMPLE)
+HAN_FRAME = HanMeter("kamstrup").telegram(SAMPLE)
+KEY = bytes(range(16, 32))
 EXPECTED = Telegram(pytest.approx(-470), pytest.approx(SAMPLE.phases_w))
 both_protocols = pytest.mark.parametrize(
     ("parser", "whole"), [(P1Parser, P1_TELEGRAM), (SmlParser, SML_FRAME)], ids=["p1", "sml"]
@@ -42,6 +45,17 @@ def sml_frame(messages):
     padding = -len(messages) % 4
     frame = START + messages + bytes(padding) + ESCAPE + bytes([0x1A, padding])
     return frame + (crc16_ccitt(frame, 0xFFFF) ^ 0xFFFF).to_bytes(2, "little")
+
+
+def hdlc(information, segmented=False):
+    def closed(data):
+        return data + (crc16_ccitt(data, 0xFFFF) ^ 0xFFFF).to_bytes(2, "little")
+
+    return (
+        b"\x7e"
+        + closed(closed((0xA009 + 0x800 * segmented + len(information)).to_bytes(2) + b"\x03\x03\x13") + information)
+        + b"\x7e"
+    )
 
 
 def p1_telegram(body):
@@ -141,8 +155,12 @@ def test_fuzz_damage_never_changes_a_reading_or_hides_the_next_telegram(parser, 
 
 @pytest.mark.parametrize(
     ("parser", "content", "wrap"),
-    [(P1Parser, P1_TELEGRAM[:-6], p1_telegram), (SmlParser, SML_FRAME[8:-8], sml_frame)],
-    ids=["p1", "sml"],
+    [
+        (P1Parser, P1_TELEGRAM[:-6], p1_telegram),
+        (SmlParser, SML_FRAME[8:-8], sml_frame),
+        (HanParser, HAN_FRAME[8:-3], hdlc),
+    ],
+    ids=["p1", "sml", "han"],
 )
 def test_fuzz_nonsense_under_a_valid_crc_never_raises(parser, content, wrap):
     chance, kinds = random.Random(4), set()
@@ -165,3 +183,84 @@ def test_a_telegram_that_never_ends_takes_bounded_memory(parser, whole):
         assert reader.feed(whole[:30] + bytes(4000)) == []
     assert len(reader._pending) <= 16384
     assert reader.feed(whole) == [EXPECTED]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("sml_unsigned_16_7_0.bin", Telegram(-1200)),
+        ("sml_dzg_one_phase.bin", Telegram(450, (450,))),
+        ("p1_ebz_16_7_0.txt", Telegram(-320.5, (-420.5, 60, 40))),
+        ("p1_ace_15_7_0.txt", Flaw.UNSIGNED),
+        ("p1_encrypted_luxembourg.bin", Flaw.NO_KEY),
+        ("p1_encrypted_poland.bin", Flaw.UNKNOWN_CIPHER),
+        ("p1_parity_bit_left_in.bin", Telegram(720)),
+    ],
+)
+def test_telegrams_that_were_once_misread(shared_data, name, expected):
+    parser = SmlParser() if name.startswith("sml") else P1Parser()
+    data = (shared_data / "failing/ports" / name).read_bytes()
+    assert [each for byte in data * 2 for each in parser.feed(bytes([byte]))] == [expected] * 2
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("1-0:16.7.0(-0.320*kW)", Telegram(-320)),
+        ("1-1:1.7.0(0.5*kW) 1-1:2.7.0(0*kW)", Telegram(500)),
+        ("1-0:36.7.0(10*W) 1-0:56.7.0(-40*W) 1-0:76.7.0(5*W)", Telegram(-25, (10, -40, 5))),
+        ("1-0:21.7.0(0.1*kW) 1-0:22.7.0(0.3*kW)", Telegram(-200, (-200,))),
+        ("1-0:15.7.0(25*W) 1-0:36.7.0(10*W) 1-0:56.7.0(-35*W)", Telegram(-25, (10, -35))),
+        ("1-0:1.7.0(0.5*kW)", Flaw.UNSIGNED),
+        ("1-0:21.7.0(0.5*kW)", Flaw.UNSIGNED),
+        ("1-0:3.7.0(0.5*kvar) 1-0:32.7.0(230*V)", Flaw.NO_POWER),
+    ],
+)
+def test_power_is_found_under_each_of_its_names(lines, expected):
+    assert P1Parser().feed("\r\n".join(["/ABC5", "", *lines.split(), "!", ""]).encode()) == [expected]
+
+
+def test_an_sml_meter_that_has_shown_a_sign_is_believed_over_its_lagging_status_word():
+    def frame(watts):
+        return sml_frame(
+            bytes.fromhex("77 070100 100700ff 65001c2904 01 621b 5200 53") + watts.to_bytes(2, signed=True) + b"\x01"
+        )
+
+    assert SmlParser().feed(frame(-20) + frame(15)) == [Telegram(-20), Telegram(15)]
+
+
+def test_a_byte_with_the_wrong_parity_spoils_a_telegram_that_has_no_crc():
+    plain = P1Meter(None, 10).telegram(SAMPLE)
+    with_parity = bytearray(byte | byte.bit_count() % 2 << 7 for byte in plain)
+    assert P1Parser().feed(bytes(with_parity)) == [Telegram(-470)]
+    with_parity[plain.rindex(b"47")] ^= 1
+    assert P1Parser().feed(bytes(with_parity)) == [Flaw.DAMAGED]
+
+
+@pytest.mark.parametrize(
+    ("parser", "meter"), [(P1Parser, P1Meter("1-3:0.2.8(42)", 10, key=KEY)), (HanParser, HanMeter("kamstrup", KEY))]
+)
+def test_encrypted_telegrams_open_with_their_key_alone(parser, meter):
+    whole, reader = meter.telegram(SAMPLE), parser(KEY)
+    results = [each for byte in whole[:50] + whole * 3 for each in reader.feed(bytes([byte]))]
+    assert [each.power_w for each in results if isinstance(each, Telegram)] == [-470] * 3
+    assert parser().feed(whole) == [Flaw.NO_KEY]
+    assert parser(bytes(16)).feed(whole) == [Flaw.WRONG_KEY]
+
+
+def test_a_captured_kaifa_short_list():
+    frame = bytes.fromhex("7ea027010201105a87e6e7000f40000000090c07e60a0d040b0d04ff80000002010600000d58e3ce7e")
+    assert HanParser().feed(frame) == [Telegram(0x0D58)]
+
+
+@pytest.mark.parametrize("maker", ["aidon", "kaifa"])
+def test_a_short_han_list_never_passes_export_off_as_zero(maker):
+    short, long = (HanMeter(maker).telegram(SAMPLE._replace(number=number)) for number in (1, 20))
+    assert HanParser().feed(short + long + short) == [Telegram(-470)]
+
+
+def test_a_han_notification_may_be_scaled_come_in_segments_and_hold_the_flag_byte():
+    entries = "0102 0203 0906 0100010700ff 06 00007e7e 0202 0fff 161b 0203 0906 0100020700ff 06 00000000 0202 0fff 161b"
+    message = bytes.fromhex("e6e700 0f 40000000 00" + entries)
+    stream = hdlc(message[:20], segmented=True) + hdlc(message[20:])
+    assert HanParser().feed(stream) == [Telegram(pytest.approx(0x7E7E / 10))]

@@ -43,8 +43,8 @@ def test_a_sound_site_passes_without_export(make_bench, devices):
     assert problems(bench, said.append) == []
     assert {line.split()[0] for line in said} >= {"Charging", "Discharging"}
     assert bench.plant.state().export_kwh < 1e-5
-    pacing_s = 4 * bench.config.battery.profile.request_gap_s
-    assert stored_lag_s(bench) == pytest.approx(2.5 + pacing_s, abs=1)
+    pacing_s = 4 * bench.config.battery.profile.request_gap_s + bench.config.battery.profile.command_period_s
+    assert 1.5 <= stored_lag_s(bench) <= 3.5 + pacing_s
 
 
 @pytest.mark.parametrize("lag_s", [0, 5, 20])

@@ -11,13 +11,19 @@ URLS = {
     "modbus": "tcp://{}.invalid",
     "p1": "serial:///dev/p1",
     "sml": "serial:///dev/ir",
+    "han": "serial:///dev/han",
+    "http": "http://{1}@{0}.invalid",
     "mqtt": "mqtt://b.invalid/{}",
 }
 
 
+def url(profile):
+    return URLS[profile.protocol].format(profile.kind, "token" if profile.login == "token" else "user:password")
+
+
 def flags(meter="eastron-sdm630", battery="kostal-plenticore"):
-    meter_url = URLS[load_profile(MeterProfile, meter).protocol].format("meter")
-    battery_url = URLS[load_profile(BatteryProfile, battery).protocol].format("battery")
+    meter_url = url(load_profile(MeterProfile, meter))
+    battery_url = url(load_profile(BatteryProfile, battery))
     devices = ["--meter", meter, "--meter-url", meter_url, "--battery", battery, "--battery-url", battery_url]
     return [*devices, "--capacity-kwh", 10, "--power-kw", 2.5]
 

@@ -4,8 +4,10 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.request import urlopen
 
 import pytest
@@ -18,8 +20,10 @@ from controller.service.state_dir import StateDir
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.devices import Control
 from firmware_bridge.errors import DeviceError, HandBackError, LinkError, NoSampleYetError, ReadingError
-from firmware_bridge.profiles import BatteryProfile, MeterProfile, load_profile
-from sim.plant import SimulatedClock
+from firmware_bridge.profiles import BatteryProfile, MeterProfile, load_profile, parse_profile
+from sim.plant import Hardware, Home, Plant, SimulatedClock
+from sim.plant.live import Place, listen
+from sim.plant.server import serve_all
 
 METER, BATTERY = load_profile(MeterProfile, "mqtt"), load_profile(BatteryProfile, "mqtt")
 
@@ -77,6 +81,9 @@ def ready(battery):
         ("", "-431.5", ()),
         ("", '{"power_w": -431.5, "phases_w": [1, 2, -434.5], "other": 1}', (1, 2, -434.5)),
         ("?field=ENERGY.Power", '{"ENERGY": {"Power": -431.5}}', ()),
+        ("?field=phases.1.1-0:16.7.0", '{"phases": [0, {"1-0:16.7.0": "-431.5"}]}', ()),
+        ("?scale=-1000", "0.4315", ()),
+        ("?field=in&export_field=out&scale=0.5", '{"in": 0, "out": 863}', ()),
     ],
 )
 def test_a_meter_reads_each_form(broker, hear, option, payload, phases_w):
@@ -93,6 +100,48 @@ def test_a_bad_message_is_named_but_not_quoted(broker, hear, payload):
         error = hear(bridge.meter(METER, f"{broker.url}/home/meter"), payload)
     assert isinstance(error, ReadingError)
     assert "777" not in f"{error} {error.causes}"
+
+
+def test_import_and_export_may_have_a_topic_each(broker, hear):
+    with Bridge(SimulatedClock()) as bridge:
+        meter = bridge.meter(METER, f"{broker.url}/home/meter?export_topic=home/returned&scale=1000")
+        device = broker.join("nothing")
+        publishing = SimpleNamespace(read=lambda: device.publish("home/returned", "1.25") and meter.read())
+        assert hear(publishing, "0.25").power_w == -1000
+
+
+def test_a_tasmota_at_its_fastest_meets_its_profiles_rate(broker, hear, eventually):
+    with Bridge(clock := SimulatedClock()) as bridge:
+        meter = bridge.meter(load_profile(MeterProfile, "tasmota-mqtt"), f"{broker.url}/home/meter")
+        assert hear(meter, '{"Time": "2027-01-04T12:00:00", "SML": {"Power_curr": -20}}').power_w == -20
+        clock.sleep(21)  # One message is lost.
+        assert meter.read().power_w == -20
+
+
+def test_a_profile_gives_a_battery_its_own_paths_scales_and_sign(broker, hear):
+    text = """
+        extends = "mqtt"
+        fields.power = { path = "ess.kw", scale = 1000 }
+        fields.soc = { path = "ess.soc", scale = 100 }
+        read.power_w = "-power"
+    """
+    with Bridge(SimulatedClock()) as bridge:
+        battery = bridge.battery(parse_profile(BatteryProfile, "mine.toml", text), f"{broker.url}/home")
+        reading = hear(battery, '{"ess": {"kw": 1.5, "soc": 0.5}, "steered": false}', "home/state")
+    assert (reading.power_w, reading.soc_percent) == (-1500, 50)
+
+
+def test_the_plant_serves_mqtt_profiles_through_a_broker(broker, eventually, capsys):
+    plant = Plant(Home(lambda _: 700.0), time, "tasmota-mqtt", "mqtt", Hardware(lag_s=0, meter_period_s=0.2))
+    places = {"meter": Place("tasmota-mqtt", 0, None), "battery": Place("mqtt", 0, None)}
+    with listen(plant, "tcp", places, broker.url) as endpoints, Bridge() as bridge:
+        urls = {side: table["url"] for side, table in tomllib.loads(capsys.readouterr().out).items()}
+        meter = bridge.meter(load_profile(MeterProfile, "tasmota-mqtt"), urls["meter"])
+        battery = bridge.battery(BATTERY, urls["battery"])
+        eventually(lambda: serve_all(endpoints, 0) or ready(battery))
+        battery.take_control()
+        battery.command(-200)
+        eventually(lambda: serve_all(endpoints, 0) or ((now := ready(meter)) and round(now.power_w) == 500))
 
 
 def test_a_retained_reading_is_not_used(broker, hear):

@@ -27,7 +27,7 @@ def disk_full(*_):
     raise OSError(28, "No space left on device")
 
 
-@pytest.mark.parametrize("battery", BATTERIES)
+@pytest.mark.parametrize("battery", [name for name in BATTERIES if load_profile(BatteryProfile, name).registers])
 def test_the_record_is_synced_before_the_first_write_and_a_stop_hands_back(site, monkeypatch, battery):
     bench, steps, write, fsync = site(battery=battery), [], ModbusLink.write, os.fsync
     monkeypatch.setattr(os, "fsync", lambda file: (steps.append((bench.state.path / OWED).exists()), fsync(file)))

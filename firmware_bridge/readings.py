@@ -1,0 +1,58 @@
+"""From a device's values to a reading, by its profile's formulas."""
+
+from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, MeterReading
+from firmware_bridge.formula import Formula, Values
+from firmware_bridge.points import DevicePoints
+from firmware_bridge.profiles.schema import BatteryProfile, MeterFormulas
+
+
+def meter_reading(formulas: MeterFormulas, values: Values, device: DevicePoints) -> MeterReading:
+    device.check_requirements(values)
+    power_w = formulas.power_w(values)
+    if power_w is None:
+        raise device.no_value("power")
+    phases_w = [watts for formula in formulas.phases_w if (watts := formula(values)) is not None]
+    if not all(abs(watts) <= PLAUSIBLE_POWER_W for watts in (power_w, *phases_w)):
+        raise device.implausible("power")
+    return MeterReading(power_w, tuple(phases_w) if len(phases_w) == len(formulas.phases_w) else ())
+
+
+def battery_reading(profile: BatteryProfile, values: Values, device: DevicePoints) -> BatteryReading:
+    formulas = profile.read
+    power_w, soc_percent = formulas.power_w(values), formulas.soc_percent(values)
+    if power_w is None or soc_percent is None:
+        # A requirement may tell why, if it rests only on what has been read.
+        device.check_requirements(values, ignored=profile.required_names - (formulas.names & values.keys()))
+        raise device.no_value("battery power" if power_w is None else "the state of charge")
+    if not (abs(power_w) <= PLAUSIBLE_POWER_W and 0 <= soc_percent <= 100):
+        raise device.implausible("battery power or state of charge")
+    lowest, highest = _percent(formulas.min_soc_percent, values), _percent(formulas.max_soc_percent, values)
+    most_in_w, most_out_w = _watts(formulas.max_charge_w, values), _watts(formulas.max_discharge_w, values)
+    is_full, is_empty = highest is not None and soc_percent >= highest, lowest is not None and soc_percent <= lowest
+    return BatteryReading(
+        power_w=profile.to_ac(power_w),
+        soc_percent=soc_percent,
+        max_charge_w=0.0 if is_full else most_in_w and profile.to_ac(most_in_w),
+        max_discharge_w=0.0 if is_empty else most_out_w and -profile.to_ac(-most_out_w),
+        solar_w=_watts(formulas.solar_w, values),
+        grid_down=flag(formulas.grid_down, values),
+        calibrating=flag(formulas.calibrating, values),
+        min_soc_percent=lowest,
+        max_soc_percent=highest,
+    )
+
+
+def flag(formula: Formula | None, values: Values) -> bool | None:
+    value = formula(values) if formula else None
+    return None if value is None else bool(value)
+
+
+def _watts(formula: Formula | None, values: Values) -> float | None:
+    watts = formula(values) if formula else None
+    return max(watts, 0.0) if watts is not None and abs(watts) <= PLAUSIBLE_POWER_W else None
+
+
+def _percent(formula: Formula | None, values: Values) -> float | None:
+    """A limit of 0 is none: it is also what a register reads that the firmware does not use."""
+    percent = formula(values) if formula else None
+    return percent if percent and 0 < percent <= 100 else None
