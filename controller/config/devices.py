@@ -47,9 +47,9 @@ def _reachable(url: str, info: ValidationInfo) -> str:
 class MeterSection(Section):
     profile: MeterProfile
     """The kind of meter: a built-in profile's name, or the path of your own `.toml` profile."""
-    url: Text
-    """Where it is: `tcp://HOST:502`, `rtu-tcp://HOST:PORT`, `rtu:///dev/serial/by-id/...?baud=9600`, or
-    `serial:///dev/serial/by-id/...` for P1 and SML."""
+    url: Text = Field(repr=False)
+    """Where it is: `tcp://HOST:502`, `rtu-tcp://HOST:PORT`, `rtu:///dev/serial/by-id/...?baud=9600`, `http://HOST`, or
+    `serial:///dev/serial/by-id/...` for P1, SML and HAN. A login or a key goes [in it](devices.md#addresses)."""
     unit_id: UnitId | None = None
     """Its Modbus address. The default is the profile's."""
     reverse: Flag = False
@@ -66,8 +66,9 @@ class MeterSection(Section):
 class BatterySection(Section):
     profile: BatteryProfile
     """The kind of battery inverter: a built-in profile's name, or the path of your own `.toml` profile."""
-    url: Text
-    """Where it is: `tcp://HOST:502`, `rtu-tcp://HOST:PORT` or `rtu:///dev/serial/by-id/...?baud=9600`."""
+    url: Text = Field(repr=False)
+    """Where it is: `tcp://HOST:502`, `rtu-tcp://HOST:PORT`, `rtu:///dev/serial/by-id/...?baud=9600` or `http://HOST`.
+    A login goes [in it](devices.md#addresses)."""
     unit_id: UnitId | None = None
     """Its Modbus address. The default is the profile's."""
     capacity_kwh: Annotated[Number, between(0.2, 200, slip=("watt-hours", 1000))]
