@@ -55,11 +55,12 @@ class ModbusBattery:
         self._budget = budget
         self._clock = clock
         steering = (*profile.take_control, *profile.command)
-        self._steered_names = frozenset(name for write in steering for name in write.formulas)
         self._verified = frozenset(name for write in steering for name in profile.verified(write))
         self._judged = self._verified - {name for write in steering if write.if_refused for name in write.formulas}
         watched = {name for name in profile.required_names if profile.points[name].every_s}
         self._polled = self._names_to_read(steering).union(profile.read.names, watched)
+        self._unwatched = (profile.required_names - self._polled).union(*(write.formulas for write in steering))
+        """The requirements on these are not checked while steering: they are not read, or hold our own values."""
         self._values: Values = {}
         self._owner_settings: Settings = {}
         self._written: dict[str, Written] = {}
@@ -270,8 +271,7 @@ class ModbusBattery:
         self._has_said_steered |= bool(is_steered)
         has_let_go = self._has_said_steered and is_steered is False
         # Taking control again names a setting that someone has changed meanwhile.
-        ignored = self._steered_names | (self._profile.required_names - self._polled)
-        is_lost = changed or has_let_go or self._points.unmet_requirement(values, ignored)
+        is_lost = changed or has_let_go or self._points.unmet_requirement(values, self._unwatched)
         return Control.LOST if is_lost else Control.HELD
 
     def _is_fallback(self, name: str, values: Values) -> bool:

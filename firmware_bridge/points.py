@@ -19,9 +19,10 @@ class DevicePoints:
     def unmet_requirement(self, values: Values, ignored: frozenset[str] = frozenset()) -> Requirement | None:
         """A requirement is met if it rests on `ignored` names, or on an optional one that this device lacks."""
         for requirement in self._profile.require.values():
-            holds, names = requirement.holds(values), requirement.holds.names
-            is_optional = any(self._profile.points[name].optional for name in names)
-            if not (holds or names & ignored or (holds is None and is_optional)):
+            names = requirement.holds.names
+            if names & ignored or (holds := requirement.holds(values)):
+                continue
+            if holds is not None or not any(self._profile.points[name].optional for name in names):
                 return requirement
         return None
 
