@@ -16,7 +16,6 @@ EXTRA_WITH_MODULE = {
     "jax": "train",
     "matplotlib": "lab",
     "optax": "train",
-    "sklearn": "lab",
 }
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The tests run on every core already.
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 

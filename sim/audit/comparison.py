@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sim.audit.auditor import Auditor
 from sim.audit.findings import Audit
 from sim.audit.options import AttackOptions
-from sim.audit.session import Cost, replayed
+from sim.audit.session import Cost, protected, with_references
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.setup import Setup
@@ -26,9 +26,9 @@ def comparison(
 ) -> tuple[list[Row], list[str]]:
     """A row for each attack and each cost, with a column for each policy; and what each topic rests on."""
     auditor, audits, costs = Auditor(options), [], {NO_BATTERY: IDLE_COST}
-    for setup in setups:
-        readings, _, scores = zip(*replayed(homes, setup, fleet), strict=True)
-        audits.append(auditor.audit(setup.settings.policy, readings))
+    for setup in with_references(setups, homes):
+        target, scores = protected(homes, setup, fleet)
+        audits.append(auditor.audit(setup.settings.policy, target))
         costs[setup.settings.policy] = Cost.of(scores)
     cost_rows: list[Row] = [
         {"topic": "Cost", "measure": title, **{policy: round(getattr(cost, name), 4) for policy, cost in costs.items()}}

@@ -8,7 +8,7 @@ import numpy as np
 
 from models.arrays import Floats, known_or
 from models.days import HOUR_S
-from sim.audit.findings import Measure, UnsupportedError
+from sim.audit.findings import Measure, UnsupportedError, with_margin
 from sim.audit.readings import RESOLUTION_KWH, Readings
 from sim.replay.trace import Rows
 
@@ -29,7 +29,8 @@ def export_register(home: Readings, lag_s: float) -> list[Measure]:
     if not (len(with_big) and len(without)):
         raise UnsupportedError(f"needs intervals with and without a load over {BIG_LOAD_KW:g} kW")
     title = f"intervals with a load over {BIG_LOAD_KW:g} kW that it marks"
-    return [Measure("export_register", title, "share", float(with_big.mean()), float(without.mean()))]
+    value, margin = with_margin(np.flatnonzero(no_surplus & big), home.per_day, lambda rows: float(ticked[rows].mean()))
+    return [Measure("export_register", title, "share", value, float(without.mean()), margin)]
 
 
 def exported_kwh(rows: Rows, lag_s: float) -> Floats:

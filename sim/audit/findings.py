@@ -1,14 +1,24 @@
 """What an audit found, in figures and in plain words."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from models.arrays import Floats, Ints
 
 Unit = Literal["share", "bits", "R²", "MCC", "F1"]
 
 VERDICTS = ((0.1, "hidden"), (0.35, "mostly hidden"), (0.75, "partly visible"))
 """By the share of the attacker's lead over the floor that the policy leaves."""
 VISIBLE, MADE_VISIBLE, NEVER_VISIBLE = "visible", "made visible", "not visible even before"
+FAILED = "attack failed"
+"""An attacker who does worse with the readings than without has gone wrong, and proves nothing."""
 LEAST_LEAD = 0.03
+JACKKNIFE_GROUPS = 10
+BOOTSTRAP_DRAWS = 400
 
 
 class UnsupportedError(Exception):
@@ -25,6 +35,49 @@ class Measure:
     value: float
     floor: float
     """The score of an attacker who learns nothing from the readings."""
+    margin: float | None = None
+    """Half the width of the value's 95% interval, where there is enough data for one."""
+    by_home: Mapping[str, float] = field(default_factory=dict)
+
+
+class Result(NamedTuple):
+    """What one attack gives."""
+
+    basis: str
+    """What was attacked and what the floor is."""
+    measures: list[Measure]
+
+
+def with_margin(rows: Ints, block: int, statistic: Callable[[Ints], float]) -> tuple[float, float]:
+    """A statistic of one home's intervals, and its margin by a jackknife that leaves out whole blocks, such as days."""
+    group = np.unique(rows // block, return_inverse=True)[1] % JACKKNIFE_GROUPS
+    groups, value = int(group.max(initial=0)) + 1, statistic(rows)
+    if groups < 2:
+        return value, 1.0
+    deviation = np.std([statistic(rows[group != each]) for each in range(groups)]) * (groups - 1) ** 0.5
+    return value, float(deviation * stdtrit(groups - 1, 0.975))
+
+
+def margin_over(homes: Floats, statistic: Callable[[Floats], float]) -> float | None:
+    """The margin of a statistic of one row for each home, by a bootstrap."""
+    if len(homes) < 2:
+        return None
+    draws = np.random.default_rng(0).integers(len(homes), size=(BOOTSTRAP_DRAWS, len(homes)))
+    return float(np.ptp(np.percentile([statistic(homes[draw]) for draw in draws], [2.5, 97.5])) / 2)
+
+
+def median_over(homes: Mapping[str, Measure]) -> Measure:
+    """One attack's measures of several homes, by their names, as one."""
+    first, *_ = measures = list(homes.values())
+    values = np.array([each.value for each in measures])
+    within_homes = float(np.median([each.margin or 0.0 for each in measures])) / len(homes) ** 0.5
+    return replace(
+        first,
+        value=float(np.median(values)),
+        floor=float(np.median([each.floor for each in measures])),
+        margin=max(margin_over(values, lambda some: float(np.median(some))) or 0.0, within_homes),
+        by_home=dict(zip(homes, values.tolist(), strict=True)),
+    )
 
 
 @dataclass(frozen=True)
@@ -41,16 +94,23 @@ class Finding:
     floor_before: float
     basis: str
     """What was attacked and what the floor is. The findings of a topic share it."""
+    interval: tuple[float, float] | None = None
+    """The 95% interval of `after`."""
+    by_home: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    """Each attacked home's `before` and `after`."""
 
     @classmethod
     def of(cls, topic: str, basis: str, before: Measure, after: Measure) -> Self:
-        return cls(
-            after.key, topic, after.title, after.unit, before.value, after.value, after.floor, before.floor, basis
-        )
+        scores = before.value, after.value, after.floor, before.floor
+        interval = None if after.margin is None else (after.value - after.margin, after.value + after.margin)
+        by_home = {name: {"before": before.by_home.get(name), "after": value} for name, value in after.by_home.items()}
+        return cls(after.key, topic, after.title, after.unit, *scores, basis, interval, by_home)
 
     @property
     def verdict(self) -> str:
         lead_before, lead_after = self.before - self.floor_before, self.after - self.floor
+        if max(self.interval or [self.after + LEAST_LEAD]) < self.floor and lead_after < -LEAST_LEAD:
+            return FAILED
         if lead_before < LEAST_LEAD:
             return NEVER_VISIBLE if lead_after < LEAST_LEAD else MADE_VISIBLE
         return next((words for most, words in VERDICTS if lead_after <= most * lead_before), VISIBLE)

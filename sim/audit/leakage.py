@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from models.arrays import Floats, Ints
-from sim.audit.findings import Measure, Unit, UnsupportedError
+from sim.audit.findings import Measure, Unit, UnsupportedError, with_margin
 from sim.audit.readings import Readings, metered
 
 BINS = 16
@@ -33,7 +33,10 @@ def leakage(home: Readings) -> list[Measure]:
 
     def measure(key: str, title: str, unit: Unit, statistic: Statistic, truth: Floats, shown: Floats) -> Measure:
         floors = [_on_known(statistic, truth, _days_shuffled(shown, home.per_day, seed)) for seed in range(SHUFFLES)]
-        return Measure(key, title, unit, _on_known(statistic, truth, shown), float(np.mean(floors)))
+        value, margin = with_margin(
+            np.arange(len(truth)), home.per_day, lambda rows: _on_known(statistic, truth[rows], shown[rows])
+        )
+        return Measure(key, title, unit, value, float(np.mean(floors)), margin)
 
     return [
         measure("mi_values", "mutual information of values", "bits", mutual_information, *values),

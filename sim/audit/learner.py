@@ -1,63 +1,61 @@
-"""The attacker's model: a ridge regression, then boosted trees on what it leaves.
+"""The attacker's models, from scikit-learn. An attack runs all of them and reports the one that does best.
 
-The regression reads a faint linear copy of the load. The trees read rules, such as a step of exactly the inverter's
-rating. Each tree asks one question at each depth, so that NumPy finds it with a single histogram.
+A regression reads a faint linear copy of the load. Trees read rules, such as a step of exactly the inverter's rating.
+A network, which needs the rows of many homes, reads what lies between the two.
 """
 
+import warnings
+
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import RidgeCV
+from sklearn.neural_network import MLPRegressor
+from threadpoolctl import ThreadpoolController
 
-from models.arrays import Floats, Ints
+from models.arrays import Floats
 
-RIDGE = 0.003
-TREES = 60
-DEPTH = 4
-LEARNING_RATE = 0.15
-BINS = 24
-QUESTIONS_PER_TREE = 12
-LEAF_PRIOR_ROWS = 12.0
-
-
-def fit_and_predict(clues: Floats, truth: Floats, training: Ints) -> Floats:
-    """A guess at `truth` for every row of `clues`, learnt from the rows `training` alone."""
-    linear = _ridge(clues, truth, training)
-    binned = _binned(np.column_stack([linear, clues]), training)
-    known, guess = binned[:, training], linear.copy()
-    rng = np.random.default_rng(0)
-    for _ in range(TREES):
-        residual = truth[training] - guess[training]
-        asked = rng.permutation(len(binned))[:QUESTIONS_PER_TREE]
-        leaves = np.zeros(len(guess), dtype=np.int64)
-        for depth in range(DEPTH):
-            clue, threshold = _best_question(known[asked], residual, leaves[training], 2**depth)
-            leaves = 2 * leaves + (binned[asked[clue]] > threshold)
-        sums, counts = (np.bincount(leaves[training], weights, 2**DEPTH) for weights in (residual, None))
-        guess += (LEARNING_RATE * sums / (counts + LEAF_PRIOR_ROWS))[leaves]
-    return guess
+MANY_ROWS = 20_000
+LARGEST_DEVIATIONS = 6.0
+"""A feature is clipped here, so that one unseen spike cannot throw a linear model far out."""
+THREADS = ThreadpoolController()
 
 
-def _ridge(clues: Floats, truth: Floats, training: Ints) -> Floats:
-    standard = (clues - clues[training].mean(axis=0)) / (clues[training].std(axis=0) + 1e-9)
-    known, mean = standard[training], truth[training].mean()
-    penalty = (RIDGE * len(training) + len(known.T)) * np.eye(len(known.T))
-    guess: Floats = mean + standard @ np.linalg.solve(known.T @ known + penalty, known.T @ (truth[training] - mean))
-    return guess
-
-
-def _binned(clues: Floats, training: Ints) -> Ints:
-    """(clues, rows): each value's bin. The bins narrow towards the extremes, where rare events lie."""
-    levels = (1 - np.cos(np.linspace(0, np.pi, BINS + 1)[1:-1])) / 2
-    edges = np.sort(clues[training], axis=0)[(levels * len(training)).astype(int)]
-    return np.array([np.searchsorted(*pair) for pair in zip(edges.T, clues.T, strict=True)])
-
-
-def _best_question(binned: Ints, residual: Floats, leaves: Ints, leaf_count: int) -> tuple[int, int]:
-    """The clue and bin at which splitting every leaf lowers the squared error most."""
-    shape = (len(binned), leaf_count, BINS)
-    cells = (binned + leaves * BINS + np.arange(len(binned))[:, None] * (leaf_count * BINS)).ravel()
-    sums, counts = (
-        np.bincount(cells, weights, np.prod(shape)).reshape(shape).cumsum(axis=2)
-        for weights in (np.tile(residual, len(binned)), None)
+def guesses(features: Floats, truth: Floats, unseen: Floats) -> Floats:
+    """Each model's guess at the truth behind the rows `unseen`, and the mean of those: (guesses, rows)."""
+    mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-9
+    known, unseen = (
+        np.clip((rows - mean) / deviation, -LARGEST_DEVIATIONS, LARGEST_DEVIATIONS).astype(np.float32)
+        for rows in (features, unseen)
     )
-    below = sums**2 / (counts + LEAF_PRIOR_ROWS)
-    above = (sums[..., -1:] - sums) ** 2 / (counts[..., -1:] - counts + LEAF_PRIOR_ROWS)
-    return divmod(int((below + above).sum(axis=1).argmax()), BINS)
+    many = len(truth) >= MANY_ROWS
+    with THREADS.limit(limits=1), warnings.catch_warnings():  # Threads that wait for a busy core cost a hundredfold.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        ridge = RidgeCV(np.logspace(0, 4, 5)).fit(known, truth)
+        linear = ridge.predict(unseen)
+        each = [
+            linear,
+            linear + _trees(many).fit(known, truth - ridge.predict(known)).predict(unseen),
+            (_network() if many else _trees(many)).fit(known, truth).predict(unseen),
+        ]
+    within: Floats = np.clip(each, truth.min(), truth.max())
+    return np.vstack([within, within.mean(axis=0), within[1:].mean(axis=0)])
+
+
+def explained(truth: Floats, guess: Floats) -> float:
+    """R²: the share of the variance that `guess` accounts for. It is negative for a guess worse than the mean."""
+    variance = float(truth.var())
+    return 1 - float(np.mean((truth - guess) ** 2)) / variance if variance > 1e-12 else 0.0
+
+
+def _trees(many: bool) -> HistGradientBoostingRegressor:
+    shared = {"max_features": 0.3, "max_bins": 63, "early_stopping": False, "random_state": 0}
+    if many:
+        return HistGradientBoostingRegressor(max_iter=150, min_samples_leaf=100, max_leaf_nodes=48, **shared)
+    return HistGradientBoostingRegressor(max_iter=60, learning_rate=0.08, max_leaf_nodes=10, **shared)
+
+
+def _network() -> MLPRegressor:
+    return MLPRegressor(
+        hidden_layer_sizes=(96, 48), alpha=0.05, batch_size=512, learning_rate_init=1e-3, max_iter=10, random_state=0
+    )

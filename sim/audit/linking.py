@@ -1,6 +1,7 @@
 """The attacks that tell which of many homes a week of anonymous readings belongs to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,14 +9,32 @@ from scipy.optimize import linear_sum_assignment
 
 from models.arrays import Bools, Floats
 from sim.audit import buchmann, fingerprint
-from sim.audit.findings import Measure
+from sim.audit.findings import Measure, Result, margin_over
 from sim.audit.linker import Trial, View, link
-from sim.audit.readings import RESOLUTION_KWH
-from sim.audit.weeks import LEAST_HOMES, Days, places
+from sim.audit.readings import RESOLUTION_KWH, Readings
+from sim.audit.weeks import LEAST_HOMES, Days, common_days, places
 
-MIDWEEK_DAYS = 3
 SEAM_SHARE = 0.003
 """Readings this close, as a share of their size, count as equal."""
+
+
+def identity(homes: Sequence[Readings], pool: int | None) -> Result:
+    load, readings = common_days(homes, pool)
+    others = len(readings.kwh) - readings.pool
+    trained = f"attacker trained on {others} other homes" if others else "attacker cross-validated"
+    return Result(f"{_pool_text(readings)}; {trained}; {readings.weeks} weeks", by_learnt_metric(load, readings))
+
+
+def identity_by_buchmann(homes: Sequence[Readings], pool: int | None, raw_known: bool) -> Result:
+    """With `raw_known`, the attacker's known week is from before the battery."""
+    load, readings = common_days(homes, pool)
+    prefix = "buchmann_raw_" if raw_known else "buchmann_"
+    measures = [replace(each, key=prefix + each.key) for each in by_buchmann(load if raw_known else readings, readings)]
+    return Result(f"{_pool_text(readings)}; {buchmann.FOLDS} folds; two weeks", measures)
+
+
+def _pool_text(days: Days) -> str:
+    return f"pool of {days.pool}, chance {1 / days.pool:.1%}"
 
 
 def by_buchmann(known: Days, anonymous: Days) -> list[Measure]:
@@ -27,12 +46,8 @@ def by_buchmann(known: Days, anonymous: Days) -> list[Measure]:
     in_fold, in_pool = buchmann.cross_validate(first, second)
     scopes = {"fold": (known.pool / buchmann.FOLDS, in_fold), "pool": (known.pool, in_pool)}
     return [
-        Measure(
-            f"{name.lower()}_top{top}_in_{scope}",
-            f"{name} weights, top {top} of {size:.0f}",
-            "share",
-            float(np.mean(found <= top)),
-            top / size,
+        _measure(
+            f"{name.lower()}_top{top}_in_{scope}", f"{name} weights, top {top} of {size:.0f}", found <= top, top / size
         )
         for scope, (size, by_weighting) in scopes.items()
         if size >= LEAST_HOMES
@@ -43,52 +58,70 @@ def by_buchmann(known: Days, anonymous: Days) -> list[Measure]:
 
 def by_learnt_metric(load: Days, readings: Days) -> list[Measure]:
     return [
-        Measure(key, title, "share", rate, (3 if key == "linked_top3" else 1) / readings.pool)
-        for key, title, rate in _linkers(load, readings)
+        _measure(key, title, rates, (3 if key == "linked_top3" else 1) / readings.pool, readings.names)
+        for key, title, rates in _linkers(load, readings)
     ]
 
 
-def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, float]]:
+def _measure(key: str, title: str, rates: Floats | Bools, chance: float, names: Sequence[str] = ()) -> Measure:
+    margin, by_home = (
+        margin_over(rates.astype(np.float64), lambda some: float(some.mean())),
+        dict(zip(names, rates.tolist(), strict=False)),
+    )
+    return Measure(key, title, "share", float(rates.mean()), chance, margin, by_home)
+
+
+def by_cut(hourly: Days) -> tuple[list[Floats], list[Floats]]:
+    """For each day on which weeks can be cut, each home's rate: between adjacent weeks, and weeks that lie apart."""
+    adjacent, apart = [], []
+    for skipped_days in range(7):
+        weeks = hourly.by_week(skipped_days)
+        if trials := week_to_week(weeks.shape[1]):
+            views = views_of(hourly, skipped_days)
+            adjacent.append(_rates(link(views, trials, _seams(weeks))))
+        if trials := [Trial(first.known, second.anonymous) for first, second in pairwise(trials)]:
+            apart.append(_rates(link(views, trials)))
+    return adjacent, apart
+
+
+def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, Floats]]:
     hourly = readings.hourly()
+    adjacent, apart = by_cut(hourly)
+    yield "linked", "one week to the next, on the worst cut day", max(adjacent, key=np.mean)
+    if apart:
+        yield "linked_apart", "weeks that lie a week apart, on the worst cut day", max(apart, key=np.mean)
+
     weeks, trials = hourly.by_week(), week_to_week(hourly.weeks)
     totals = View(fingerprint.total(weeks), hourly.in_pool)
-    yield "linked_by_totals", "weekly totals alone", _share(link([totals], trials))
+    yield "linked_by_totals", "weekly totals alone", _rates(link([totals], trials))
 
     outline = View(fingerprint.outline(weeks), hourly.in_pool)
-    yield "linked_by_outline", "a simple linker: mean day and quantiles", _share(link([outline], trials))
+    yield "linked_by_outline", "a simple linker: mean day and quantiles", _rates(link([outline], trials))
 
     views = [totals, outline, *views_of(hourly)]
     chances = link(views, trials)
-    yield "linked", "learnt linker, hourly readings", _share(chances)
-    yield "linked_top3", "the same, top 3", _share(chances, top=3)
-    yield "linked_one_to_one", "each name used once", _share_one_to_one(chances)
+    yield "linked_first_cut", "weeks cut on the first day, without their seam", _rates(chances)
+    yield "linked_top3", "the same, top 3", _rates(chances, top=3)
+    yield "linked_one_to_one", "each name used once", _rates_one_to_one(chances)
 
     filtered = View(_prints(fingerprint.without_daily_shape(weeks), hourly.weekend())[0], hourly.in_pool)
-    yield "linked_filtered", "also with the daily shape filtered out", _share(link([*views, filtered], trials))
-    yield "linked_by_seam", "also by how one week runs into the next", _share(link(views, trials, _seams(weeks)))
+    yield "linked_filtered", "also with the daily shape filtered out", _rates(link([*views, filtered], trials))
 
     pairs = zip(_prints(weeks, hourly.weekend()), _prints(load.hourly().by_week(), load.weekend()), strict=True)
     from_raw = [totals, *(View(prints, hourly.in_pool, raw_prints) for prints, raw_prints in pairs)]
-    yield "linked_from_raw", "from a week without the battery", _share(link(from_raw, trials))
-
-    if hourly.weeks >= 3:
-        midweek = views_of(hourly, MIDWEEK_DAYS)
-        later = link(midweek, trials[:-1], _seams(hourly.by_week(MIDWEEK_DAYS)))
-        yield "linked_midweek", f"weeks cut {MIDWEEK_DAYS} days later, and their seam", _share(later)
-        if apart := [Trial(first.known, second.anonymous) for first, second in pairwise(trials[:-1])]:
-            yield "linked_apart", "the same cut, a week apart", _share(link(midweek, apart))
+    yield "linked_from_raw", "from a week without the battery", _rates(link(from_raw, trials))
 
     finer = [] if readings.kwh.shape == hourly.kwh.shape else views_of(readings)
     if finer:
-        yield "linked_half_hourly", "half-hourly readings", _share(link(views + finer, trials))
+        yield "linked_half_hourly", "half-hourly readings", _rates(link(views + finer, trials))
     if hourly.weeks >= 4:
         half = (hourly.weeks + 1) // 2
         halves = [Trial(slice(half), slice(half, None))]
         title = f"{half} weeks averaged against the next {hourly.weeks - half}"
-        yield "linked_averaged", title, _share(link(views, halves))
+        yield "linked_averaged", title, _rates(link(views, halves))
         seams = [cue[half - 1 : half] for cue in _seams(readings.by_week())]
         everything = link([*views, filtered, *finer], halves, seams)
-        yield "linked_by_all", "averaged, with every other aid", _share_one_to_one(everything)
+        yield "linked_by_all", "averaged, with every other aid", _rates_one_to_one(everything)
 
 
 def week_to_week(weeks: int) -> list[Trial]:
@@ -121,12 +154,15 @@ def _seams(weeks: Floats) -> list[Floats]:
     ]
 
 
-def _share(chances: Floats, top: int = 1) -> float:
-    return float(np.mean([places(trial, np.arange(len(trial))) <= top for trial in chances]))
+def _rates(chances: Floats, top: int = 1) -> Floats:
+    """The share of trials in which each home is named."""
+    rates: Floats = np.mean([places(trial, np.arange(len(trial))) <= top for trial in chances], axis=0)
+    return rates
 
 
-def _share_one_to_one(chances: Floats) -> float:
+def _rates_one_to_one(chances: Floats) -> Floats:
     """The likeliest way to give every name to one week. Shuffling the names makes a tie no better than luck."""
     names = np.random.default_rng(0).permutation(chances.shape[2])
     matches = [linear_sum_assignment(trial[:, names], maximize=True) for trial in chances]
-    return float(np.mean([names[given] == homes for homes, given in matches]))
+    rates: Floats = np.mean([names[given] == homes for homes, given in matches], axis=0)
+    return rates

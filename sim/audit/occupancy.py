@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
-from models.arrays import Bools, Floats, known_or
+from models.arrays import Bools, Floats, Ints, known_or
 from models.days import DAY_S
-from sim.audit.findings import Measure
-from sim.audit.inference import detect
+from sim.audit.findings import Measure, with_margin
+from sim.audit.own_days import detect
 from sim.audit.readings import RESOLUTION_KWH, Readings
 
 WAKING_HOURS = (7, 22)
@@ -26,17 +26,21 @@ NIOM_NIGHT_HOURS = (1, 4)
 def occupancy(home: Readings) -> list[Measure]:
     occupied = geoma(home, home.household_kwh) if home.occupied is None else home.occupied
     scored = (home.hour >= WAKING_HOURS[0]) & (home.hour < WAKING_HOURS[1]) & np.isfinite(home.meter_kwh)
-    trained, floor = detect(home, np.where(np.isfinite(home.meter_kwh), occupied, np.nan), mcc, scored)
+    trained = detect(home, np.where(np.isfinite(home.meter_kwh), occupied, np.nan), mcc, scored)
 
-    def agreement(guess: Bools) -> float:
-        """A guess that is reliably wrong gives as much away as one that is right."""
-        quiet, misses, false_alarms, hits = np.bincount((2 * guess + occupied)[scored], minlength=4).astype(float)
-        return abs(float(mcc(hits, false_alarms, misses, quiet)))
+    def by_rule(key: str, title: str, guess: Bools) -> Measure:
+        def agreement(rows: Ints) -> float:
+            """A guess that is reliably wrong gives as much away as one that is right."""
+            quiet, misses, false_alarms, hits = np.bincount((2 * guess + occupied)[rows], minlength=4).astype(float)
+            return abs(float(mcc(hits, false_alarms, misses, quiet)))
+
+        value, margin = with_margin(np.flatnonzero(scored), home.per_day, agreement)
+        return Measure(key, title, "MCC", value, 0.0, margin)
 
     return [
-        Measure("occupancy_geoma", "GeoMA", "MCC", agreement(geoma(home, home.meter_kwh)), 0.0),
-        Measure("occupancy_niom", "NIOM", "MCC", agreement(niom(home, home.meter_kwh)), 0.0),
-        Measure("occupancy_trained", "a detector trained on this home", "MCC", trained, floor),
+        by_rule("occupancy_geoma", "GeoMA", geoma(home, home.meter_kwh)),
+        by_rule("occupancy_niom", "NIOM", niom(home, home.meter_kwh)),
+        Measure("occupancy_trained", "a detector trained on this home", "MCC", *trained),
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from sim.replay.options import number_within
 
-ATTACKS = ("leakage", "load", "appliances", "occupancy", "export", "identity", "buchmann")
+ATTACKS = ("leakage", "load", "surprise", "routine", "appliances", "occupancy", "export", "identity", "buchmann")
 USUAL_LAG_S = 3.0
 
 
@@ -29,7 +29,7 @@ def add_attack_arguments(parser: argparse.ArgumentParser) -> None:
         "--pool",
         type=number_within(8, 500, "a number of homes", int),
         metavar="N",
-        help="homes that a linker chooses from; the rest train it (180, or all of fewer than 230)",
+        help="homes that are attacked; the rest train the attacker (180, or all of fewer than 230)",
     )
     add(
         "--lag-s",

@@ -39,6 +39,9 @@ class Readings:
     occupied: Bools | None = None
     rows: Rows | None = None
     """The same span at the recording's own step."""
+    meter_id: str = ""
+    innovation: Floats | None = None
+    """How far each reading lies from what Loadveil's prior predicts, in the prior's widths."""
 
     @classmethod
     def of(cls, trace: Trace, home: Recording, warmup_days: float) -> Self:
@@ -67,6 +70,7 @@ class Readings:
             appliances_kwh=channels_kwh,
             occupied=None if home.occupied is None else by_interval(home.occupied.astype(float)).mean(axis=1) > 0.5,
             rows=Rows(home.step_s, trace.rows.load_kwh[first_row:], trace.rows.battery_kwh[first_row:]),
+            meter_id=home.meter_id,
         )
 
     @classmethod
@@ -75,12 +79,25 @@ class Readings:
         first = math.ceil(warmup_days * DAY_S / home.step_s)
         local_s = home.times_s + utc_offsets_s(home.timezone, home.start_s, home.step_s, len(grid_kwh))
         load_kwh, meter_kwh = metered(np.where(np.isnan(home.load_kwh + grid_kwh), np.nan, (home.load_kwh, grid_kwh)))
-        return cls(home.step_s, local_s[first:].astype(np.int64), load_kwh[first:], meter_kwh[first:])
+        return cls(
+            home.step_s, local_s[first:].astype(np.int64), load_kwh[first:], meter_kwh[first:], meter_id=home.meter_id
+        )
 
     def unprotected(self) -> Self:
         """The same home with its battery idle."""
         rows = self.rows and replace(self.rows, battery_kwh=np.zeros_like(self.rows.battery_kwh))
-        return replace(self, meter_kwh=self.load_kwh, rows=rows)
+        return replace(self, meter_kwh=self.load_kwh, rows=rows, innovation=None)
+
+    def mean_by(self, group: Ints, values: Floats) -> Floats:
+        """For each interval, the mean of the known values in its group."""
+        known = np.isfinite(values)
+        sums, counts = (np.bincount(group[known], each, group.max() + 1) for each in (values[known], None))
+        means: Floats = (sums / np.maximum(counts, 1))[group]
+        return means
+
+    @property
+    def is_unprotected(self) -> bool:
+        return np.array_equal(self.meter_kwh, self.load_kwh, equal_nan=True)
 
     @property
     def household_kwh(self) -> Floats:
@@ -98,6 +115,10 @@ class Readings:
     @property
     def hour(self) -> Floats:
         return self.local_s % DAY_S / HOUR_S
+
+    @property
+    def slot_of_day(self) -> Ints:
+        return self.local_s % DAY_S // self.interval_s
 
     @property
     def days(self) -> float:

@@ -4,7 +4,8 @@ import numpy as np
 
 from models.arrays import Floats
 from sim.audit.findings import Measure, UnsupportedError
-from sim.audit.inference import clock_clues, detect, estimate, meter_clues, weather_clues
+from sim.audit.learner import explained
+from sim.audit.own_days import best_score, clock_features, detect, estimates, meter_features, weather_features
 from sim.audit.readings import Readings
 
 ON_KW = 0.01
@@ -15,14 +16,13 @@ MOST_TIME_ON = 0.5
 
 
 def reconstruction(home: Readings) -> list[Measure]:
-    clock = clock_clues(home)
-    meter = np.column_stack([clock, meter_clues(home.meter_kwh)])
-    measures = [Measure("load", "from the readings", "R²", _explained(home, meter), _explained(home, clock))]
+    clock = clock_features(home)
+    meter = np.column_stack([clock, meter_features(home.meter_kwh)])
+    measures = [_rebuilt(home, "load", "from the readings", meter, clock)]
     if home.solar_kwh is not None:
-        sun = np.column_stack([clock, weather_clues(None, home.solar_kwh)])
-        both = np.column_stack([meter, weather_clues(home.meter_kwh, home.solar_kwh)])
-        title = "from the readings and the weather"
-        measures.append(Measure("load_with_weather", title, "R²", _explained(home, both), _explained(home, sun)))
+        sun = np.column_stack([clock, weather_features(None, home.solar_kwh)])
+        both = np.column_stack([meter, weather_features(home.meter_kwh, home.solar_kwh)])
+        measures.append(_rebuilt(home, "load_with_weather", "from the readings and the weather", both, sun))
     return measures
 
 
@@ -41,8 +41,9 @@ def f1(hits: Floats, false_alarms: Floats, misses: Floats, _quiet: Floats) -> Fl
     return 2 * hits / np.maximum(2 * hits + false_alarms + misses, 1)
 
 
-def _explained(home: Readings, clues: Floats) -> float:
-    """The share of the load's variance that the estimate accounts for. Worse than the mean counts as none."""
-    errors_kwh = estimate(home, clues, home.household_kwh) - home.household_kwh
-    variance = np.nanvar(home.household_kwh)
-    return max(1 - float(np.nanmean(errors_kwh**2) / variance), 0.0) if variance > 1e-12 else 0.0
+def _rebuilt(home: Readings, key: str, title: str, features: Floats, without_meter: Floats) -> Measure:
+    truth = home.household_kwh
+    (value, margin), (floor, _) = (
+        best_score(home, estimates(home, each, truth), truth, explained) for each in (features, without_meter)
+    )
+    return Measure(key, title, "R²", value, max(floor, 0.0), margin)

@@ -3,13 +3,16 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from controller.errors import InputError
-from sim.audit.auditor import Auditor, spread_evenly
+from sim.audit.auditor import Auditor, Target, spread_evenly
+from sim.audit.crowd import neighbours
 from sim.audit.findings import Audit
 from sim.audit.options import AttackOptions
 from sim.audit.readings import SOLAR, Readings
@@ -21,6 +24,7 @@ from sim.recordings.options import dataset_from
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet, replay
 from sim.replay.options import fleet_from, setups_from
+from sim.replay.policies import references_for
 from sim.replay.scores import YEAR_DAYS, NothingToScoreError, Score, score
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
@@ -29,6 +33,7 @@ from sim.synthetic import with_solar
 
 JSON_VERSION = 1
 MOST_TRAINING_HOMES = 300
+CROWD_WARMUP_DAYS = 7
 GRID_COLUMN = "grid_kwh"
 
 
@@ -39,11 +44,14 @@ class Cost:
     roughness_ratio: float
     cycles_a_year: float
     losses_kwh_a_year: float
+    yearly_bill: float | None = None
 
     @classmethod
     def of(cls, scores: Sequence[Score]) -> "Cost":
         rows = [(s.roughness_ratio, s.cycles * YEAR_DAYS / s.days, s.losses_kwh * YEAR_DAYS / s.days) for s in scores]
-        return cls(*np.median(rows, axis=0).tolist())
+        roughness_ratio, cycles, losses_kwh = np.median(rows, axis=0).tolist()
+        bills = [each.yearly_bill for each in scores if each.yearly_bill is not None]
+        return cls(roughness_ratio, cycles, losses_kwh, float(np.median(bills)) if bills else None)
 
 
 def run_audit(args: argparse.Namespace) -> None:
@@ -57,17 +65,12 @@ def run_audit(args: argparse.Namespace) -> None:
     auditor, report = Auditor(AttackOptions.of(args)), ReplayReport(dataset, setups, args.aggregate_only)
 
     results: list[tuple[Audit, Cost | None]] = [
-        (auditor.audit(policy, _recorded(dataset.homes, column, args.warmup_days)), None)
+        (auditor.audit(policy, Target(_recorded(dataset.homes, column, args.warmup_days))), None)
         for policy, column in recorded.items()
     ]
-    for setup in setups:
-        homes, scores = [], []
-        for readings, trace, scored in replayed(dataset.homes, setup, fleet_from(args)):
-            homes.append(readings)
-            scores.append(scored)
-            if args.report:
-                report.add(trace, scored)
-        results.append((auditor.audit(setup.settings.policy, homes), Cost.of(scores)))
+    for setup in with_references(setups, dataset.homes):
+        target, scores = protected(dataset.homes, setup, fleet_from(args), report.add if args.report else None)
+        results.append((auditor.audit(setup.settings.policy, target), Cost.of(scores)))
 
     if args.report:
         report.write(args.report, [audit for audit, _ in results])
@@ -89,17 +92,32 @@ def prepared(dataset: Dataset, args: argparse.Namespace) -> Dataset:
     return replace(dataset, homes=homes, notes=tuple(notes))
 
 
-def replayed(homes: Sequence[Recording], setup: Setup, fleet: Fleet) -> Iterator[tuple[Readings, Trace, Score]]:
-    """Every home that has readings after the warm-up."""
-    left_out = 0
+def with_references(setups: Sequence[Setup], homes: Sequence[Recording]) -> list[Setup]:
+    """Every audit has a column for no battery already."""
+    references = references_for(setups, homes) if setups else []
+    return [*setups, *(setup for setup in references if setup.settings.policy != "none")]
+
+
+def protected(
+    homes: Sequence[Recording], setup: Setup, fleet: Fleet, listener: Callable[[Trace, Score], None] | None = None
+) -> tuple[Target, list[Score]]:
+    """Replay the homes, and keep those that have readings after the warm-up."""
+    readings, scores = [], []
     for home, trace in zip(homes, replay(homes, setup, fleet), strict=True):
-        try:
-            scored = score(trace, setup)
-        except NothingToScoreError:
-            left_out += 1
-        else:
-            yield Readings.of(trace, home, setup.warmup_days), trace, scored
-    _check_some_left(left_out, len(homes), setup.warmup_days)
+        with suppress(NothingToScoreError):
+            scores.append(score(trace, setup))
+            readings.append(Readings.of(trace, home, setup.warmup_days))
+            if listener:
+                listener(trace, scores[-1])
+    _check_some_left(len(homes) - len(scores), len(homes), setup.warmup_days)
+
+    @cache
+    def crowd() -> Sequence[Readings]:
+        interval_s, warmup_days = readings[0].interval_s, min(setup.warmup_days, CROWD_WARMUP_DAYS)
+        alike = replace(setup, interval_minutes=interval_s // 60, warmup_days=warmup_days)
+        return protected(neighbours(homes, interval_s), alike, fleet)[0].homes
+
+    return Target(readings, crowd), scores
 
 
 def _recorded_policies(home: Recording) -> dict[str, str]:

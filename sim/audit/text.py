@@ -4,14 +4,16 @@ import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 
-from sim.audit.findings import MADE_VISIBLE, NEVER_VISIBLE, VERDICTS, VISIBLE, Audit, Finding
+from sim.audit.findings import FAILED, MADE_VISIBLE, NEVER_VISIBLE, VERDICTS, VISIBLE, Audit, Finding
 
-WORST_FIRST = (MADE_VISIBLE, VISIBLE, *(words for _, words in reversed(VERDICTS)), NEVER_VISIBLE)
+WORST_FIRST = (MADE_VISIBLE, VISIBLE, *(words for _, words in reversed(VERDICTS)), NEVER_VISIBLE, FAILED)
 MEANINGS = {
     "edge_recall": "when big loads switch on and off",
     "faint_copy": "whether the load is rising or falling",
     "load": "how much the home uses at each time",
     "load_with_weather": "the same, to someone who knows the weather",
+    "surprise": "when the home does something out of the ordinary",
+    "routine": "the daily routine",
     "appliance": "when the appliances run",
     "occupancy": "whether anyone is at home",
     "export_register": "when a big load ran, from the export register",

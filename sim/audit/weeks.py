@@ -1,7 +1,7 @@
 """Cuts many homes' readings into the same weeks, for the attacks that link one week to another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,7 @@ LARGEST_POOL = 180
 """Buchmann's, so that rates compare."""
 LEAST_TRAINING_HOMES = 50
 FINEST_STEP_S = 1800
+FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Days:
     kwh: Floats
     first_weekday: int
     pool: int
+    names: Sequence[str] = ()
+    """Of the pool's homes."""
 
     @property
     def weeks(self) -> int:
@@ -38,7 +41,7 @@ class Days:
 
     def hourly(self) -> Self:
         homes, days, _ = self.kwh.shape
-        return type(self)(self.kwh.reshape(homes, days, 24, -1).sum(axis=3), self.first_weekday, self.pool)
+        return replace(self, kwh=self.kwh.reshape(homes, days, 24, -1).sum(axis=3))
 
     def by_week(self, skipped_days: int = 0) -> Floats:
         """(homes, weeks, 7, steps)."""
@@ -50,22 +53,32 @@ class Days:
         return (self.first_weekday + skipped_days + np.arange(7)) % 7 >= 5
 
 
-def common_days(homes: Sequence[Readings], pool: int | None) -> tuple[Days, Days]:
-    """The load and the readings over the run of weeks that gives the most pairs of weeks to link.
-
-    By default the pool is the last 180 homes. If that leaves too few to train on, every home is in it.
-    """
-    first_day, weeks, covering = _best_run([home for home in homes if home.days >= 14 * LEAST_COVERAGE])
-    if pool is None:
-        pool = LARGEST_POOL if len(covering) >= LARGEST_POOL + LEAST_TRAINING_HOMES else len(covering)
-    if pool != len(covering) and pool + LEAST_HOMES > len(covering):
+def pool_size(homes: int, asked: int | None) -> int:
+    """How many homes are attacked: by default the last 180, or all if that leaves too few to train on."""
+    pool = asked or (LARGEST_POOL if homes >= LARGEST_POOL + LEAST_TRAINING_HOMES else homes)
+    if pool != homes and pool + LEAST_HOMES > homes:
         raise UnsupportedError(
-            f"{len(covering)} homes share two weeks, so the pool must be all or leave {LEAST_HOMES} for training"
+            f"{homes} homes have enough weeks, so the pool must be all or leave {LEAST_HOMES} for training"
         )
+    return pool
+
+
+def splits(homes: int, asked: int | None) -> list[tuple[Ints, Ints]]:
+    """The homes that train an attacker and those that it attacks. If all are in the pool, they take turns."""
+    index, pool = np.arange(homes), pool_size(homes, asked)
+    attacked = [index % FOLDS == fold for fold in range(FOLDS)] if pool == homes else [index >= homes - pool]
+    return [(index[~each], index[each]) for each in attacked]
+
+
+def common_days(homes: Sequence[Readings], pool: int | None) -> tuple[Days, Days]:
+    """The load and the readings over the run of weeks that gives the most pairs of weeks to link."""
+    first_day, weeks, covering = _best_run([home for home in homes if home.days >= 14 * LEAST_COVERAGE])
+    pool = pool_size(len(covering), pool)
     step_s = FINEST_STEP_S if all(FINEST_STEP_S % home.interval_s == 0 for home in covering) else HOUR_S
     load_kwh = np.array([_on_grid(home, home.load_kwh, first_day, weeks, step_s) for home in covering])
     meter_kwh = np.array([_on_grid(home, home.meter_kwh, first_day, weeks, step_s) for home in covering])
-    return Days(load_kwh, weekday(first_day), pool), Days(meter_kwh, weekday(first_day), pool)
+    load = Days(load_kwh, weekday(first_day), pool, [home.meter_id for home in covering[-pool:]])
+    return load, replace(load, kwh=meter_kwh)
 
 
 def _best_run(homes: Sequence[Readings]) -> tuple[int, int, list[Readings]]:

@@ -1,12 +1,16 @@
 """Every policy that a replay can run: the gateway's, the oracle, and researchers' own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
+
+import numpy as np
 
 from controller.core.policies import POLICIES, build_policy
 from controller.core.policies.one_home import EachHome
 from controller.core.policy import Homes, Policy, Reflex
 from controller.errors import InputError
+from sim.recordings.recording import Recording
 from sim.replay.plugins import is_plugin, load_forecasters, load_policy
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
@@ -27,6 +31,14 @@ def check_policy(setup: Setup) -> None:
     if settings.tariff is None and (name == "price-led" or settings.cost_weight > 0):
         wanted_by = "--policy price-led" if name == "price-led" else "--cost-weight"
         raise InputError(f"{wanted_by} needs prices: give --prices, --tariff, or a --config with a tariff")
+
+
+def references_for(setups: Sequence[Setup], homes: Sequence[Recording]) -> list[Setup]:
+    """What the battery would do without Loadveil, where a tariff or solar gives it something to do."""
+    has_solar = any(np.any(home.load_kwh < 0) for home in homes)
+    names = ["none", "self-consumption", "price-led"] if setups[0].settings.tariff else ["self-consumption"] * has_solar
+    asked = {setup.settings.policy for setup in setups}
+    return [replace(setups[0], devices=None).with_policy(name) for name in names if name not in asked]
 
 
 def decides_in_batches(setup: Setup) -> bool:

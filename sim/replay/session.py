@@ -16,6 +16,7 @@ from sim.recordings.recording import Recording
 from sim.replay.checkpoints import discard_checkpoints
 from sim.replay.fleet import Fleet, replay
 from sim.replay.options import fleet_from, setups_from
+from sim.replay.policies import references_for
 from sim.replay.scores import NothingToScoreError, Score, score
 from sim.replay.setup import Setup
 from sim.replay.summary import PolicyResult, Summary
@@ -27,7 +28,6 @@ from sim.synthetic import demo_home
 Listener = Callable[[Trace, Score | None], None]
 
 MODBUS_DEMO_DAYS = 1
-BILL_REFERENCES = ("none", "self-consumption", "price-led")
 
 
 def run_replay(args: argparse.Namespace) -> None:
@@ -52,7 +52,7 @@ def run_replay(args: argparse.Namespace) -> None:
             writer = TraceWriter(stack.enter_context(replacing(args.out)), with_policy=len(setups) > 1)
             listeners.append(lambda trace, _: writer.add(trace))
         results = [_run_policy(dataset, setup, fleet, listeners) for setup in setups]
-    references = [_run_policy(dataset, setup, fleet, reporting) for setup in _references(setups)]
+    references = [_run_policy(dataset, setup, fleet, reporting) for setup in references_for(setups, dataset.homes)]
     if args.report:
         report.write(args.report)
     if checkpoints:
@@ -85,13 +85,6 @@ def _run_policy(dataset: Dataset, setup: Setup, fleet: Fleet, listeners: Sequenc
     for complaint in complaints:
         print(f"sim: {complaint}", file=sys.stderr)
     return result
-
-
-def _references(setups: Sequence[Setup]) -> list[Setup]:
-    """With a tariff, what the battery would do without Loadveil."""
-    asked = {setup.settings.policy for setup in setups}
-    names = BILL_REFERENCES if setups[0].settings.tariff else ()
-    return [replace(setups[0], devices=None).with_policy(name) for name in names if name not in asked]
 
 
 def _check_warmup(dataset: Dataset, warmup_days: float) -> None:

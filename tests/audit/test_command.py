@@ -88,3 +88,21 @@ def test_the_study_has_a_column_for_each_policy_and_its_costs(week, tmp_path):
         rows = {row["measure"]: row for row in csv.DictReader(file)}
     assert float(rows["from the readings (R²)"]["no battery"]) > float(rows["from the readings (R²)"]["stepping"])
     assert float(rows["cycles a year"]["nill"]) > float(rows["cycles a year"]["no battery"]) == 0
+
+
+def test_a_spike_in_the_readings_does_not_pass_for_privacy(shared_data, capfd):
+    trace = shared_data / "failing/replay/audit_says_hidden.csv"
+    load = by_key(*audit(capfd, str(trace), "--warmup-days", "14", "--attack", "load"))["load"]
+    assert load["after"] >= 0.46
+    assert load["interval"][0] < load["after"] < load["interval"][1]
+    assert "hidden" not in load["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("words", "references"),
+    [([], []), (["--solar-kwp", "5"], ["self-consumption"]), (["--tariff", "0.3"], ["self-consumption", "price-led"])],
+)
+def test_what_the_battery_would_do_anyway_is_audited_too(week, capfd, words, references):
+    audits = audit(capfd, week, "--policy", "nill", "--attack", "leakage", *words)
+    assert [each["policy"] for each in audits] == ["nill", *references]
+    assert set(audits[0]["findings"][0]["by_home"]["home0"]) == {"before", "after"}

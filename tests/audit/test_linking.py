@@ -94,7 +94,19 @@ def test_homes_are_cut_to_the_weeks_they_share_and_small_gaps_are_filled():
     assert load.kwh == pytest.approx(np.tile(day, (8, 21, 1)))
 
 
-@pytest.mark.parametrize(("homes", "days", "pool"), [(7, 14, None), (12, 10, None), (12, 14, 9)])
-def test_too_few_homes_or_weeks_are_refused(homes, days, pool):
-    with pytest.raises(UnsupportedError, match="two weeks"):
+@pytest.mark.parametrize(
+    ("homes", "days", "pool", "cause"),
+    [(7, 14, None, "two weeks"), (12, 10, None, "two weeks"), (12, 14, 9, "leave 8 for training")],
+)
+def test_too_few_homes_or_weeks_are_refused(homes, days, pool, cause):
+    with pytest.raises(UnsupportedError, match=cause):
         common_days([hourly_home(np.ones(24 * days))] * homes, pool)
+
+
+def test_the_headline_is_the_worst_cut_day():
+    """These homes are drawn afresh each week, so only weeks that are cut on another day have anything in common."""
+    rng = np.random.default_rng(0)
+    kwh = np.exp(rng.normal(size=(40, 4, 1, 24)) + 0.05 * rng.normal(size=(40, 4, 7, 24))).reshape(40, 28, 24)
+    linked = {measure.key: measure.value for measure in by_learnt_metric(*[Days(kwh, 0, 40)] * 2)}
+    assert linked["linked"] > 0.8
+    assert max(linked["linked_first_cut"], linked["linked_apart"]) < 0.15

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
+from scipy.stats import spearmanr, ttest_1samp
 from sklearn.metrics import f1_score, matthews_corrcoef, mutual_info_score
 
 from sim.audit.export import export_register, exported_kwh
-from sim.audit.findings import Finding, Measure, UnsupportedError
+from sim.audit.findings import Finding, Measure, UnsupportedError, with_margin
 from sim.audit.leakage import leakage, mutual_information, rank_agreement
-from sim.audit.learner import fit_and_predict
+from sim.audit.learner import explained, guesses
 from sim.audit.occupancy import mcc, occupancy
 from sim.audit.readings import Readings, metered
 from sim.audit.reconstruction import appliances, f1, reconstruction
@@ -68,11 +68,19 @@ def test_the_weather_takes_the_sun_out():
     assert found["load_with_weather"] > 0.97 > found["load"]
 
 
-def test_the_learner_finds_a_rule_and_never_reads_the_answers_it_is_tested_on():
-    clues = np.random.default_rng(0).normal(size=(2000, 4))
-    truth = (np.abs(clues[:, 0]) > 1) * 1.0
-    guess = fit_and_predict(clues, np.where(np.arange(2000) < 1000, truth, np.nan), np.arange(1000))
-    assert np.mean((guess[1000:] > 0.5) == truth[1000:]) > 0.93
+@pytest.mark.parametrize("rows", [1000, 20_000], ids=["one home", "many"])
+def test_the_learners_find_a_rule(rows):
+    features = np.random.default_rng(0).normal(size=(rows + 1000, 4))
+    truth = (np.abs(features[:, 0]) > 1) * 1.0
+    assert (
+        max(explained(truth[rows:], guess) for guess in guesses(features[:rows], truth[:rows], features[rows:])) > 0.9
+    )
+
+
+def test_a_spike_that_was_never_seen_throws_no_guess_out_of_range():
+    features = np.random.default_rng(0).normal(size=(500, 2))
+    guessed = guesses(features, features[:, 0], np.array([[1e6, 0.0]]))
+    assert guessed.max() <= features[:, 0].max()
 
 
 def test_a_shower_and_an_empty_home_show_in_raw_readings_only():
@@ -110,8 +118,21 @@ def test_too_little_data_is_refused(attack):
 
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
-    [(0.9, 0.22, "hidden"), (0.9, 0.6, "partly visible"), (0.9, 0.85, "visible"), (0.2, 0.6, "made visible")],
+    [
+        (0.9, 0.22, "hidden"),
+        (0.9, 0.18, "hidden"),
+        (0.9, 0.6, "partly visible"),
+        (0.9, 0.85, "visible"),
+        (0.2, 0.6, "made visible"),
+        (0.9, 0.0, "attack failed"),
+    ],
 )
 def test_the_verdict_goes_by_the_lead_over_the_floor(before, after, verdict):
     measures = [Measure("key", "title", "F1", value, floor=0.2) for value in (before, after)]
     assert Finding.of("topic", "basis", *measures).verdict == verdict
+
+
+def test_the_jackknife_gives_the_textbook_margin_of_a_mean():
+    days = np.random.default_rng(0).normal(size=10)
+    value, margin = with_margin(np.arange(480), 48, lambda rows: days.repeat(48)[rows].mean())
+    assert (value - margin, value + margin) == pytest.approx(tuple(ttest_1samp(days, 0).confidence_interval()))

@@ -1,18 +1,19 @@
 """The attacker who has learnt this very home, and reads the rest of its days from the meter.
 
-The days are dealt into two halves in runs of two. A model is trained on one half, with the truth in hand, and guesses
+The days are dealt into two halves in runs of two. Models are trained on one half, with the truth in hand, and guess
 the other; then they swap. That is more help than a real attacker is likely to get.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from models.arrays import Bools, Floats, Ints, known_or
 from models.days import DAY_S, weekday
-from sim.audit.findings import UnsupportedError
-from sim.audit.learner import fit_and_predict
+from sim.audit.findings import UnsupportedError, with_margin
+from sim.audit.learner import guesses
 from sim.audit.readings import RESOLUTION_KWH, Readings
 
 LEAST_DAYS = 6
@@ -22,18 +23,20 @@ NEIGHBOURS = (-3, -2, -1, 0, 1, 2)
 SPANS = (5, 13, 49)
 """In intervals."""
 
-Score = Callable[[Floats, Floats, Floats, Floats], Floats]
+Score = Callable[[Floats, Floats], float]
+"""Of the truth and a guess."""
+CountScore = Callable[[Floats, Floats, Floats, Floats], Floats]
 """Of the counts of hits, false alarms, misses and correct silences."""
 
 
-def clock_clues(home: Readings) -> Floats:
+def clock_features(home: Readings) -> Floats:
     """What anyone knows without a meter."""
     angles = np.outer(home.hour, [1, 2, 3]) * (2 * np.pi / 24)
     day = home.local_s // DAY_S
     return np.column_stack([home.hour, np.sin(angles), np.cos(angles), weekday(day) >= 5, day - day[0]])
 
 
-def meter_clues(kwh: Floats) -> Floats:
+def meter_features(kwh: Floats) -> Floats:
     """The readings around each interval. Changes are also given magnified, so that a faint one counts."""
     level = known_or(kwh, float(np.nanmean(kwh)))
     change = known_or(np.diff(kwh, prepend=np.nan), 0.0)
@@ -49,7 +52,7 @@ def meter_clues(kwh: Floats) -> Floats:
     )
 
 
-def weather_clues(kwh: Floats | None, solar_kwh: Floats) -> Floats:
+def weather_features(kwh: Floats | None, solar_kwh: Floats) -> Floats:
     """The roof's exact generation, its sum over the last hours, and the readings with it added back."""
     solar_kwh = known_or(solar_kwh, 0.0)
     lately = [uniform_filter1d(solar_kwh, span, origin=span // 2) for span in SPANS]
@@ -60,30 +63,44 @@ def weather_clues(kwh: Floats | None, solar_kwh: Floats) -> Floats:
     return np.column_stack([sun, gross_kwh, gross_kwh * (kwh < 0), np.diff(gross_kwh, prepend=0.0)])
 
 
-def estimate(home: Readings, clues: Floats, truth: Floats) -> Floats:
-    """Each interval's value of `truth`, as guessed by a model that never saw that day. NaN in gaps."""
-    guess = np.full(len(truth), np.nan)
-    for training, tested in _halves(home, truth):
-        guess[tested] = fit_and_predict(clues, truth, training)[tested]
-    return guess
+def estimates(home: Readings, features: Floats, truth: Floats) -> Floats:
+    """(models, intervals): guesses at `truth` by models that never saw that day. NaN in gaps."""
+    halves = _halves(home, truth)
+    parts = [guesses(features[training], truth[training], features[tested]) for training, tested in halves]
+    guessed = np.full((len(parts[0]), len(truth)), np.nan)
+    guessed[:, np.concatenate([tested for _, tested in halves])] = np.hstack(parts)
+    return guessed
 
 
-def detect(home: Readings, truth: Floats, score: Score, scored: Bools | bool = True) -> tuple[float, float]:
-    """How well a state (1 or 0) is told from the readings, and from the clock alone. Each gets its best threshold."""
-    clock = clock_clues(home)
-    clues = [clock, meter_clues(home.meter_kwh)]
+def best_score(
+    home: Readings, guessed: Floats, truth: Floats, score: Score, scored: Bools | bool = True
+) -> tuple[float, float]:
+    """The best model's score, and its margin of error."""
+    rows = np.flatnonzero(np.isfinite(guessed[0]) & scored)
+    best = max(guessed, key=lambda guess: score(truth[rows], guess[rows]))
+    return with_margin(rows, home.per_day, lambda some: score(truth[some], best[some]))
+
+
+def detect(home: Readings, truth: Floats, score: CountScore, scored: Bools | bool = True) -> tuple[float, float, float]:
+    """How well a state (1 or 0) is told from the readings, how well from the clock alone, and the first's margin.
+
+    Each model gets its best threshold.
+    """
+    clock = clock_features(home)
+    features = [clock, meter_features(home.meter_kwh)]
     if home.solar_kwh is not None:
-        clues.append(weather_clues(home.meter_kwh, home.solar_kwh))
-    return (
-        _at_best_threshold(estimate(home, np.column_stack(clues), truth), truth, score, scored),
-        _at_best_threshold(estimate(home, clock, truth), truth, score, scored),
+        features.append(weather_features(home.meter_kwh, home.solar_kwh))
+    (value, margin), (floor, _) = (
+        best_score(home, estimates(home, each, truth), truth, partial(_at_best_threshold, score), scored)
+        for each in (np.column_stack(features), clock)
     )
+    return value, floor, margin
 
 
-def _at_best_threshold(guess: Floats, truth: Floats, score: Score, scored: Bools | bool) -> float:
-    known = np.isfinite(guess) & scored
-    ranked = truth[known][np.argsort(-guess[known])]
-    hits, false_alarms = np.cumsum(ranked), np.cumsum(1 - ranked)
+def _at_best_threshold(score: CountScore, truth: Floats, guess: Floats) -> float:
+    order = np.argsort(-guess)
+    between_values = np.diff(guess[order], append=-np.inf) < 0
+    hits, false_alarms = np.cumsum(truth[order])[between_values], np.cumsum(1 - truth[order])[between_values]
     return float(score(hits, false_alarms, hits[-1:] - hits, false_alarms[-1:] - false_alarms).max(initial=0.0))
 
 
