@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from controller.errors import InputError
+from firmware_bridge.errors import SetupError
 from models.days import DAY_S
 from sim.plant.faults import SIDES, Episode, Fault
 from sim.plant.hardware import Hardware
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--meter-profile", default="eastron-sdm630", metavar="NAME", help="default: %(default)s")
     add("--battery-profile", default="kostal-plenticore", metavar="NAME", help="default: %(default)s")
     add("--wiring", choices=("tcp", "rtu-tcp", "pty"), default="tcp", help="pty is a serial line (default: tcp)")
+    add("--broker", metavar="URL", help="your MQTT broker, for a profile that needs one")
     add("--meter-port", type=_whole(65535), default=5020, metavar="N", help="default: 5020; 0 picks a free one")
     add("--battery-port", type=_whole(65535), default=5021, metavar="N", help="default: 5021; the meter's shares a bus")
     add("--meter-unit-id", type=_whole(255), metavar="N", help="default: the device's usual one")
@@ -61,34 +63,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    meter, battery = _emulated_profiles(args)
     home, description = _home(args)
-    plant = Plant(home, time, meter, battery, _hardware(args), args.seed)
+    try:
+        plant = Plant(home, time, args.meter_profile, args.battery_profile, _hardware(args), args.seed)
+    except SetupError as error:
+        raise InputError(error) from None
     for episode in args.fault:
         plant.schedule(episode)
     meter_place = Place(args.meter_profile, args.meter_port, args.meter_unit_id)
     battery_place = Place(args.battery_profile, args.battery_port, args.battery_unit_id)
-    with listen(plant, args.wiring, {"meter": meter_place, "battery": battery_place}) as endpoints:
+    with listen(plant, args.wiring, {"meter": meter_place, "battery": battery_place}, args.broker) as endpoints:
         print(description)
         serve(plant, endpoints, args.duration_s, args.report_s)
-
-
-def _emulated_profiles(args: argparse.Namespace) -> tuple[str, str]:
-    from firmware_bridge.errors import SetupError
-    from firmware_bridge.profiles import BatteryProfile, MeterProfile, load_profile
-
-    try:
-        profiles = load_profile(MeterProfile, args.meter_profile), load_profile(BatteryProfile, args.battery_profile)
-    except SetupError as error:
-        raise InputError(error) from None
-    names = []
-    for profile in profiles:
-        if profile.protocol == "mqtt":
-            raise InputError(f"there is no emulator for {profile.name}, since the plant does not speak MQTT")
-        if not (name := profile.extends if profile.name.endswith(".toml") else profile.name):
-            raise InputError(f"there is no emulator for {profile.name}, since it extends no built-in profile")
-        names.append(name)
-    return names[0], names[1]
 
 
 def _home(args: argparse.Namespace) -> tuple[Home, str]:

@@ -65,6 +65,7 @@ def test_a_cer_recording_a_local_profile_and_a_fault(shared_data, tmp_path, caps
     ("options", "message"),
     [
         ("--battery-profile kostal", "did you mean 'kostal-plenticore'"),
+        ("--load-w 5 --meter-profile mqtt", "--broker"),
         ("--fault powercut", "not one of"),
         ("--fault power-cut=3", "takes no amount"),
         ("--fault derating=50", "from 0 to 1"),
@@ -89,3 +90,12 @@ def test_a_port_in_use_is_named(capsys):
         port = holder.getsockname()[1]
         assert main(["plant", "--load-w", "5", "--meter-port", "0", "--battery-port", str(port)]) == 1
     assert f"port {port} is in use" in capsys.readouterr().err
+
+
+def test_a_profile_written_from_nothing_is_served(tmp_path, capsys):
+    text = (
+        'kind = "meter"\ntitle = "Mine"\nprotocol = "http"\nfields.w = {get = "/now", path = "w"}\nread.power_w = "w"'
+    )
+    (tmp_path / "mine.toml").write_text(text)
+    main(["plant", "--duration-s", "0", "--load-w", "5", "--meter-profile", str(tmp_path / "mine.toml"), *FREE_PORTS])
+    assert 'url = "http://127.0.0.1:' in capsys.readouterr().out
