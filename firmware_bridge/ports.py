@@ -94,6 +94,27 @@ def open_port(address: Address) -> Channel[Any, Any]:
     return TcpPort(address) if isinstance(address, NetworkAddress) else SerialPort(address)
 
 
+def with_heartbeat(beat: Callable[[], object], opener: PortOpener = open_port) -> PortOpener:
+    """Ports that call `beat` at each request. A slow device can take half a minute over a tick's few requests."""
+    return lambda address: HeartbeatPort(opener(address), beat)
+
+
+class HeartbeatPort:
+    def __init__(self, port: Channel[Any, Any], beat: Callable[[], object]) -> None:
+        self._port = port
+        self._beat = beat
+
+    def send(self, data: object) -> None:
+        self._beat()
+        self._port.send(data)
+
+    def receive(self, timeout_s: float) -> object:
+        return self._port.receive(timeout_s)
+
+    def close(self) -> None:
+        self._port.close()
+
+
 def connection_failure(address: Address, error: OSError) -> LinkError:
     match error:
         case ConnectionRefusedError() if isinstance(address, WebAddress):

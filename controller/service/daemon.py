@@ -24,6 +24,7 @@ from controller.service.sides import SIDE_SERVICES, SideService
 from controller.service.state_dir import INSTANCE_LOCK, OWNER_LOCK, StateDir
 from controller.service.status import Mode, Protection, Status
 from firmware_bridge.bridge import Bridge
+from firmware_bridge.ports import with_heartbeat
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,8 @@ class Daemon:
 
     def _steer(self) -> None:
         """Until the process is to stop, the config changes, or a command asks for the devices."""
-        with Bridge() as bridge, Loop(self.config, bridge, time, settings=self.settings) as loop:
+        opener = with_heartbeat(lambda: notify("WATCHDOG=1"))
+        with Bridge(time, opener) as bridge, Loop(self.config, bridge, time, settings=self.settings) as loop:
             notify("READY=1")
             while self._config_stands() and self._serve_requests(loop):
                 self._publish(loop.tick())

@@ -2,6 +2,7 @@ import logging
 import os
 import socket
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -9,7 +10,7 @@ from firmware_bridge.address import parse_address
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.errors import DeviceError, LinkError, RefusedError, SetupError
 from firmware_bridge.modbus import ModbusLink, Unit
-from firmware_bridge.ports import open_port
+from firmware_bridge.ports import open_port, with_heartbeat
 from sim.plant import Fault, SimulatedClock
 from sim.plant.telegram_meters import crc16_modbus
 
@@ -194,3 +195,12 @@ def test_a_silent_server_times_out_on_the_real_clock():
         link = ModbusLink(parse_address(f"tcp://127.0.0.1:{server.getsockname()[1]}"), time, open_port)
         with pytest.raises(LinkError, match="no answer"):
             link.read(Unit(1, reply_timeout_s=0.05), "holding", 0, 1)
+
+
+def test_a_slow_device_keeps_the_heartbeat_going_through_a_long_tick(make_site):
+    site, beats_s = make_site(battery="huawei-luna2000"), []
+    site.plant.inject(Fault.LATE_FRAMES, amount=4.9)
+    site.bridge = Bridge(site.clock, with_heartbeat(lambda: beats_s.append(site.clock.monotonic()), site.rig.open_port))
+    site.open_battery().read()
+    assert site.clock.monotonic() > 30
+    assert max(later - earlier for earlier, later in pairwise(beats_s)) < 5
