@@ -191,6 +191,7 @@ class Loop:
             self._helm.hand_back_fault,
             self._sensor.big_load_fault,
             self._store.failure,
+            *(sample.battery.warnings if isinstance(sample, Sample) else ()),
             policy and policy.failure,
         )
         return Status(

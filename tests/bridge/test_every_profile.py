@@ -113,3 +113,10 @@ def test_an_mqtt_profile_of_release_0_2_0_has_the_usual_messages(tmp_path):
     profile = load_profile(BatteryProfile, "mine.toml", tmp_path)
     assert (profile.read, profile.timeout_s) == (load_profile(BatteryProfile, "mqtt").read, 9)
     Bridge().battery(profile, "mqtt://broker.invalid/battery")
+
+
+def test_the_status_tells_of_a_write_that_the_battery_refused(tmp_path):
+    with open_bench(Home(lambda _: 600.0), HARDWARE, tmp_path, battery="fronius-gen24") as bench, bench.start() as loop:
+        bench.plant.battery.may_charge_from_grid = False
+        *_, status = bench.ticks(loop, 5)
+        assert "allow charging from the grid" in " ".join(status.warnings)
