@@ -70,7 +70,7 @@ class Probe:
             swapped = other_word_order(section)
             if section.profile.protocol == "modbus" and self._answers(swapped.section):
                 return swapped.slips
-        elif not isinstance(error, PortError) and section.profile.protocol != "mqtt":
+        elif not isinstance(error, PortError) and section.profile.protocol not in ("http", "mqtt"):
             self._say(f"  {error}; trying other settings, read only")
             if guess := find_link(section, self._neighbours_ids(section), self._answers):
                 return guess.slips

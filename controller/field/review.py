@@ -62,5 +62,6 @@ def advice(config: Config, path: Path) -> Iterator[str]:
 
 
 def _holds_a_password(config: Config) -> bool:
-    logins = any("@" in section.url for section in (config.meter, config.battery, config.big_load_meter) if section)
+    urls = [section.url for section in (config.meter, config.battery, config.big_load_meter) if section]
+    logins = any("@" in url or "key=" in url for url in urls)
     return bool(logins or config.status.password or (config.mqtt and config.mqtt.password))

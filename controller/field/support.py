@@ -21,7 +21,7 @@ from controller.service.store import read_history
 from controller.status.views import full_view, public_view
 from firmware_bridge.address import without_login
 
-LIBRARIES = ("loadveil", "ai-edge-litert", "numpy", "paho-mqtt", "pydantic", "pymodbus", "pyserial")
+LIBRARIES = ("loadveil", "ai-edge-litert", "numpy", "paho-mqtt", "pydantic", "pymodbus", "pyserial", "urllib3")
 SHOWN_TEXTS = {"profile", "policy", "timezone", "battery_phase", "accept_risks", "address", "state_dir"}
 SECRET_KEYS = {"username", "password"}
 LOAD_FREE_STATUS = ("events", "holds_battery", "lag_s")
