@@ -10,8 +10,8 @@ from firmware_bridge.address import Address, BrokerAddress, WebAddress, bus_of, 
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import Battery, Meter, MeterReading, Storage, WriteBudget
 from firmware_bridge.modbus import ModbusLink
-from firmware_bridge.modbus_battery import ModbusBattery
 from firmware_bridge.points import PolledPoints
+from firmware_bridge.polled_battery import PolledBattery
 from firmware_bridge.polled_meter import PolledMeter
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
 from firmware_bridge.registers import Registers
@@ -54,7 +54,7 @@ class Bridge:
             from firmware_bridge.mqtt_devices import MqttBattery
 
             return self._closers.enter_context(closing(MqttBattery(profile, address, self._clock)))
-        return ModbusBattery(profile, self._points(profile, address, unit_id), budget, self._clock)
+        return PolledBattery(profile, self._points(profile, address, unit_id), budget, self._clock)
 
     def close(self) -> None:
         """Close every port. This hands nothing back."""

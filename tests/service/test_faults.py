@@ -11,7 +11,7 @@ from controller.service.store import read_history
 from controller.service.watch import SignWatch
 from firmware_bridge.devices import BatteryReading, Control
 from firmware_bridge.errors import LinkError, NotReadyError, RefusedError
-from firmware_bridge.modbus_battery import ModbusBattery
+from firmware_bridge.polled_battery import PolledBattery
 from sim.plant import Fault
 
 MINUTES = {"privacy": {"policy": "best-effort", "interval_minutes": 1}}
@@ -240,7 +240,7 @@ def test_a_battery_that_refuses_is_named_and_tried_again(site, monkeypatch, meth
     bench = site()
     with bench.start() as loop:
         with monkeypatch.context() as patch:
-            patch.setattr(ModbusBattery, method, refuse)
+            patch.setattr(PolledBattery, method, refuse)
             moments = bench.run(loop, 10)
         assert (moments.causes, moments.between(8).is_handed_back) == ({cause}, True)
         assert bench.run(loop, 20).between(28).is_steering
@@ -253,7 +253,7 @@ def test_a_battery_that_answers_reads_but_no_commands_is_handed_back(site, monke
     bench = site(battery="victron-ess")
     with bench.start() as loop:
         bench.run(loop, 2)
-        monkeypatch.setattr(ModbusBattery, "command", time_out)
+        monkeypatch.setattr(PolledBattery, "command", time_out)
         last = bench.run(loop, 6)[-1]
     assert (last.status.fault.cause, last.plant.forced) == (Cause.BATTERY_SILENT, False)
 

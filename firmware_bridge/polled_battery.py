@@ -48,7 +48,7 @@ class Step:
     values: Values
 
 
-class ModbusBattery:
+class PolledBattery:
     def __init__(self, profile: BatteryProfile, points: PolledPoints, budget: WriteBudget, clock: Clock) -> None:
         self._profile = profile
         self._points = points
