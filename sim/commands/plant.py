@@ -6,15 +6,19 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
-from controller.errors import InputError
+from controller.errors import InputError, RunError
 from firmware_bridge.errors import SetupError
 from models.days import DAY_S
-from sim.plant.faults import SIDES, Episode, Fault
+from sim.plant.catalogue import METERS
+from sim.plant.faults import SIDES, Episode, Fault, Side
 from sim.plant.hardware import Hardware
 from sim.plant.home import Home
 from sim.plant.live import Place, listen, serve
 from sim.plant.plant import Plant
+from sim.plant.server import Endpoint, open_endpoint
+from sim.plant.wire import Bus
 from sim.recordings.options import add_recording_arguments, dataset_from
 
 SYNTHETIC_DAYS = 7
@@ -32,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--broker", metavar="URL", help="your MQTT broker, for a profile that needs one")
     add("--meter-port", type=_whole(65535), default=5020, metavar="N", help="default: 5020; 0 picks a free one")
     add("--battery-port", type=_whole(65535), default=5021, metavar="N", help="default: 5021; the meter's shares a bus")
+    add("--car-meter-profile", metavar="NAME", help="a second meter on the car, which --fault car or a recording has")
+    add("--car-meter-port", type=_whole(65535), default=5022, metavar="N", help="default: 5022")
     add("--meter-unit-id", type=_whole(255), metavar="N", help="default: the device's usual one")
     add("--battery-unit-id", type=_whole(255), metavar="N", help="default: the device's usual one")
 
@@ -72,9 +78,26 @@ def run(args: argparse.Namespace) -> None:
         plant.schedule(episode)
     meter_place = Place(args.meter_profile, args.meter_port, args.meter_unit_id)
     battery_place = Place(args.battery_profile, args.battery_port, args.battery_unit_id)
-    with listen(plant, args.wiring, {"meter": meter_place, "battery": battery_place}, args.broker) as endpoints:
+    places: dict[Side, Place] = {"meter": meter_place, "battery": battery_place}
+    with ExitStack() as stack:
+        endpoints = stack.enter_context(listen(plant, args.wiring, places, args.broker))
+        if args.car_meter_profile:
+            endpoints = [*endpoints, _listen_for_car(plant, args, stack)]
         print(description)
         serve(plant, endpoints, args.duration_s, args.report_s)
+
+
+def _listen_for_car(plant: Plant, args: argparse.Namespace, stack: ExitStack) -> Endpoint:
+    if args.car_meter_profile not in list(METERS):
+        raise InputError(f"--car-meter-profile must be one of {', '.join(METERS)}")
+    bus = Bus(plant.car_meter(args.car_meter_profile), ("meter",), is_rtu=args.wiring != "tcp")
+    try:
+        endpoint = stack.enter_context(open_endpoint(bus, on_terminal=args.wiring == "pty", port=args.car_meter_port))
+    except OSError as error:
+        raise RunError(f"cannot open port {args.car_meter_port}: {error.strerror}; set --car-meter-port") from None
+    url = bus.url("meter", endpoint.url)
+    print(f'[big_load_meter]\nprofile = "{args.car_meter_profile}"\nurl = "{url}"\n')
+    return endpoint
 
 
 def _home(args: argparse.Namespace) -> tuple[Home, str]:

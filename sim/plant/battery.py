@@ -52,6 +52,8 @@ class EmulatedBattery(ModbusDevice):
         self.soc_percent = hardware.soc_percent
         self.jumped_s = -math.inf
         self.ignores_writes = False
+        self.may_balance = False
+        """Whether the controller has announced a full charge, which may pass the top of its window."""
         self.writes = 0
         self.flash_writes: Counter[int] = Counter()
         self.violations: Counter[str] = Counter()
@@ -126,6 +128,7 @@ class EmulatedBattery(ModbusDevice):
         if not -hardware.max_discharge_w <= order.watts / POWER_TOLERANCE <= hardware.max_charge_w:
             self.violations["over-rating"] += 1
         lowest, highest = hardware.charge_window_percent
+        highest = 100.0 if self.may_balance else highest
         beyond_percent = self.soc_percent - highest if order.watts > 0 else lowest - self.soc_percent
         if order.watts and beyond_percent > WINDOW_TOLERANCE_PERCENT and self.now_s - self.jumped_s > JUMP_NEWS_S:
             self.violations["outside-charge-window"] += 1

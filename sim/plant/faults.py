@@ -1,4 +1,4 @@
-"""What can be made to go wrong, and when."""
+"""What can be made to go wrong or be awkward, and when."""
 
 import math
 from dataclasses import dataclass
@@ -29,6 +29,15 @@ class Fault(StrEnum):
     SECOND_CONTROLLER = "second-controller"
     CALIBRATION = "calibration"
     POWER_CUT = "power-cut"
+    OLD_READINGS = "old-readings"
+    SLOW_COMMANDS = "slow-commands"
+    POWER_CAP = "power-cap"
+    OWN_FLOOR = "own-floor"
+    OWN_CEILING = "own-ceiling"
+    HOB = "hob"
+    CAR = "car"
+    SUN = "sun"
+    WRONG_CAR_METER = "wrong-car-meter"
 
 
 EITHER_DEVICE = {
@@ -40,6 +49,7 @@ EITHER_DEVICE = {
     Fault.FROZEN,
     Fault.UNPLUGGED,
     Fault.REBOOT,
+    Fault.OLD_READINGS,
 }
 AMOUNTS = {  # The usual, the lowest and the highest.
     Fault.DROPPED_FRAMES: (1.0, 0.0, 1.0),  # share of frames
@@ -48,7 +58,17 @@ AMOUNTS = {  # The usual, the lowest and the highest.
     Fault.CHARGE_JUMP: (-20.0, -100.0, 100.0),  # percentage points
     Fault.DERATING: (0.5, 0.0, 1.0),  # share of the ratings that is left
     Fault.SECOND_CONTROLLER: (1000.0, -30000.0, 30000.0),  # watts that it asks for
+    Fault.OLD_READINGS: (6.0, 0.0, 600.0),  # seconds; of the meter, unless the battery is named
+    Fault.SLOW_COMMANDS: (15.0, 1.0, 600.0),  # seconds between the commands that the battery heeds
+    Fault.POWER_CAP: (100.0, 0.0, 30000.0),  # watts each way, which no register tells of
+    Fault.OWN_FLOOR: (35.0, 0.0, 100.0),  # percent of charge, likewise
+    Fault.OWN_CEILING: (80.0, 0.0, 100.0),
+    Fault.HOB: (10.0, 2.0, 600.0),  # seconds in a cycle, for half of which it draws HOB_W
+    Fault.CAR: (7400.0, 0.0, 30000.0),  # watts
+    Fault.SUN: (10000.0, 0.0, 30000.0),  # watts of solar, which end as suddenly as under a cloud
+    Fault.WRONG_CAR_METER: (3000.0, -30000.0, 30000.0),  # watts that the car's meter reads too many
 }
+HOB_W = 2000.0
 REBOOT_S = 20.0
 """How long a reboot takes if no duration is given. Other faults then last for ever."""
 
@@ -74,6 +94,7 @@ class Episode:
             raise ValueError(f"{fault} takes {allowed}")
         if duration_s is None:
             duration_s = REBOOT_S if fault == Fault.REBOOT else math.inf
+        device = device or ("meter" if fault == Fault.OLD_READINGS else None)
         sides = (device,) if device and fault in EITHER_DEVICE else SIDES
         return cls(fault, start_s, start_s + duration_s, sides, usual if amount is None else amount)
 

@@ -48,12 +48,13 @@ class Physics:
     def __init__(self, hardware: Hardware) -> None:
         self._hardware = hardware
         self._one_way_efficiency = math.sqrt(hardware.round_trip_efficiency)
-        self._floor_kwh = hardware.capacity_kwh * hardware.own_min_soc_percent / 100
         self._demands: deque[tuple[float, float]] = deque()
         """Powers that the inverter has decided on, each with the time at which its lag is over."""
         self._demand_w = 0.0
         self.stored_kwh = hardware.capacity_kwh * hardware.soc_percent / 100
         self.derating = 1.0
+        self.cap_w = math.inf
+        self.window_percent = (hardware.own_min_soc_percent, 100.0)
         self.flows = Flows()
         self.totals = Totals()
 
@@ -92,9 +93,11 @@ class Physics:
 
     def _within_limits(self, battery_w: float, seconds: float, sun_w: float) -> float:
         hardware, w_per_kwh = self._hardware, JOULES_PER_KWH / seconds
+        floor_kwh, ceiling_kwh = (hardware.capacity_kwh * percent / 100 for percent in self.window_percent)
+        battery_w = min(max(battery_w, -self.cap_w), self.cap_w)
         if battery_w > 0:
-            until_full_w = (hardware.capacity_kwh - self.stored_kwh) * w_per_kwh / self._one_way_efficiency
+            until_full_w = (ceiling_kwh - self.stored_kwh) * w_per_kwh / self._one_way_efficiency
             return max(min(battery_w, hardware.max_charge_w * self.derating, until_full_w), 0.0)
-        until_empty_w = (self.stored_kwh - self._floor_kwh) * w_per_kwh * self._one_way_efficiency
+        until_empty_w = (self.stored_kwh - floor_kwh) * w_per_kwh * self._one_way_efficiency
         beside_solar_w = hardware.inverter_limit_w - sun_w
         return -max(min(-battery_w, hardware.max_discharge_w * self.derating, until_empty_w, beside_solar_w), 0.0)

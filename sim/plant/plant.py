@@ -2,13 +2,14 @@
 
 import math
 import random
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass
+from typing import TypeVar
 
 from firmware_bridge.clock import Clock
-from sim.plant.battery import EmulatedBattery, Status
+from sim.plant.battery import EmulatedBattery, Order, Status
 from sim.plant.catalogue import BATTERIES, METERS, EmulatedMeter
-from sim.plant.faults import SIDES, Episode, Fault, Schedule, Side
+from sim.plant.faults import HOB_W, SIDES, Episode, Fault, Schedule, Side
 from sim.plant.hardware import Hardware
 from sim.plant.home import Home
 from sim.plant.meters import ModbusMeter, Sample
@@ -17,6 +18,8 @@ from sim.plant.physics import EPSILON_S, Physics
 PHASE_SHARES = (0.5, 0.3, 0.2)
 """How the load is spread. The battery is on L1."""
 DEFAULT_HARDWARE = Hardware()
+
+Reading = TypeVar("Reading")
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,10 @@ class Plant:
         self._in_gap = False
         self._use_w = self._sun_w = 0.0
         self._sample_count = 0
+        self._old_samples: deque[tuple[float, Sample]] = deque()
+        self._old_statuses: deque[tuple[float, Status]] = deque()
+        self._heeded: Order | None = None
+        self._heeded_s = -math.inf
         self._look_at_home()
         self._physics.step(EPSILON_S, self._use_w, self._sun_w, on_grid=True)
         self.sample = self._take_sample()
@@ -94,6 +101,19 @@ class Plant:
             forced=self.battery.order is not None,
             **vars(physics.totals),
         )
+
+    def car_meter(self, meter: str) -> "Plant":
+        """A plant of its own for the meter on this home's car. Only its meter is of use."""
+
+        def reading_w(at_s: float) -> float:
+            self.advance()
+            faults = self.faults("meter")
+            car_w = self._home.car_w(at_s + offset_s) + faults.get(Fault.CAR, 0.0)
+            return car_w + faults.get(Fault.WRONG_CAR_METER, 0.0)
+
+        self.advance()
+        offset_s = self.now_s
+        return Plant(Home(reading_w), self.clock, meter, hardware=Hardware(max_charge_w=0, max_discharge_w=0))
 
     def inject(
         self,
@@ -165,27 +185,41 @@ class Plant:
         if end_s >= next_sample_s - EPSILON_S:
             self._sample_count += 1
             if Fault.FROZEN not in self.faults("meter"):
-                self.sample = self._take_sample()
+                self._old_samples.append((end_s, self._take_sample()))
         if end_s >= next_second_s - EPSILON_S:
             if Fault.FROZEN not in faults:
-                self._status = self._take_status()
+                self._old_statuses.append((end_s, self._take_status()))
             if Fault.SECOND_CONTROLLER in faults:
                 battery.obey_stranger(faults[Fault.SECOND_CONTROLLER])
+        self.sample = self._aged(self._old_samples, "meter") or self.sample
+        self._status = self._aged(self._old_statuses, "battery") or self._status
         if end_s >= self._schedule.next_change_s:
             self._apply_faults()
+
+    def _aged(self, readings: deque[tuple[float, Reading]], side: Side) -> Reading | None:
+        """The newest reading that has come through by now, as from behind a proxy."""
+        reading = None
+        while readings and readings[0][0] + self.faults(side).get(Fault.OLD_READINGS, 0.0) <= self.now_s + EPSILON_S:
+            reading = readings.popleft()[1]
+        return reading
 
     def _look_at_home(self) -> None:
         load_w, sun_w = self._home.load_w(self.now_s + EPSILON_S), self._home.solar_w(self.now_s + EPSILON_S)
         self._in_gap = math.isnan(load_w + sun_w)
         if not self._in_gap:
-            self._use_w, self._sun_w = load_w + self._hardware.idle_loss_w, sun_w
+            faults = self.faults("battery")
+            is_hob_on = Fault.HOB in faults and (self.now_s + EPSILON_S) / faults[Fault.HOB] % 1 < 0.5
+            self._use_w = load_w + self._hardware.idle_loss_w + HOB_W * is_hob_on + faults.get(Fault.CAR, 0.0)
+            self._sun_w = sun_w + faults.get(Fault.SUN, 0.0)
 
     def _demand_w(self, faults: dict[Fault, float]) -> float:
         if Fault.CALIBRATION in faults:
             return self._hardware.max_charge_w
         if Fault.IGNORES_COMMANDS in faults or Fault.REBOOT in faults:
             return 0.0
-        order, surplus_w = self.battery.order, self._sun_w - self._use_w
+        if self.now_s + EPSILON_S >= self._heeded_s + faults.get(Fault.SLOW_COMMANDS, 0.0):
+            self._heeded, self._heeded_s = self.battery.order, self.now_s
+        order, surplus_w = self._heeded, self._sun_w - self._use_w
         if order is None:
             return surplus_w
         return order.watts + surplus_w if order.is_grid_target else order.watts
@@ -199,6 +233,9 @@ class Plant:
                 self.battery.fall_back()
         faults = self.faults("battery")
         self._physics.derating = faults.get(Fault.DERATING, 1.0)
+        self._physics.cap_w = faults.get(Fault.POWER_CAP, math.inf)
+        floor_percent = faults.get(Fault.OWN_FLOOR, self._hardware.own_min_soc_percent)
+        self._physics.window_percent = (floor_percent, faults.get(Fault.OWN_CEILING, 100.0))
         self.battery.ignores_writes = Fault.IGNORES_WRITES in faults
 
     def _take_sample(self) -> Sample:
