@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from controller.field.standing import locate_state, set_paused
+    from controller.field.status_report import locate_state, set_paused
 
     is_running = set_paused(locate_state(args.config), paused=True)
     print(f"{'Paused' if is_running else 'The service will start paused'}: no protection until `loadveil resume`.")

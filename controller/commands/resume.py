@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from controller.field.standing import locate_state, set_paused
+    from controller.field.status_report import locate_state, set_paused
 
     is_running = set_paused(locate_state(args.config), paused=False)
     print("Resumed." if is_running else "No longer paused, but the service is not running: `systemctl start loadveil`.")

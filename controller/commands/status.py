@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from controller.field.standing import locate_state, present_status, summary
+    from controller.field.status_report import locate_state, present_status, summary
     from controller.status.views import full_view
 
     status, is_running = present_status(locate_state(args.config), time.time())

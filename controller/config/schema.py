@@ -57,6 +57,9 @@ class PrivacySection(Section):
     pass_through_kw: Kilowatts | None = None
     """A load that switches on by at least this much, such as a car charger, is left to the grid. By default
     6 kW or four times the home's mean load, whichever is more; 60 hides whatever the battery can."""
+    cover_exports: Flag = True
+    """Whether the battery feeds a few Wh to the grid in each interval, so that the export register does not mark big
+    loads. That is about 0.25 kWh a day at 30 minutes. It never does under an `export_limit_kw` below 1."""
 
     @field_validator("policy")
     @classmethod

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.core.big_loads import BigLoads
-from controller.core.guard import Guard
+from controller.core.export_cover import ExportCover
+from controller.core.guard import Guard, absorbed_kw
 from controller.core.integrator import IntervalIntegrator, OpenInterval
 from controller.core.planner import Planner
 from controller.core.policy import Homes, Interval, Policy, Reflex
@@ -25,6 +26,7 @@ class Tick(NamedTuple):
     """The meter interval that ended since the last tick, if one did."""
     passing_kw: Floats | None
     """Big loads that are left to the grid. None if there are none."""
+    balancing: Bools | bool
 
 
 class Controller:
@@ -34,6 +36,8 @@ class Controller:
         self._integrator = IntervalIntegrator(len(homes.batteries), settings.interval_s)
         self._strategy = Planner(homes, policy) if isinstance(policy, Policy) else policy
         self._tracker = Tracker(settings)
+        self._export_cover = ExportCover(homes) if ExportCover.suits(homes) else None
+        self._site = settings.site
         self._guard = Guard(homes.batteries, settings.site)
         self._lowest_grid_kw = CURTAILMENT_MARGIN_KW - settings.site.export_limit_kw
 
@@ -66,14 +70,18 @@ class Controller:
             big_loads.observe(ended)
         if not isinstance(strategy, Planner):
             steady = now if now.pulsing is None else now.moved(now.pulsing.to_mean_kw)
-            return Tick(self._guard.check(strategy.power_kw(steady), now), ended, None)
+            return Tick(self._guard.check(strategy.power_kw(steady), now), ended, None, False)
 
         if ended:
             strategy.observe(ended)
         if onset:
             strategy.forget_load(onset.hours > 0)
-        wanted_kw = self._tracker.power_kw(strategy.target_kwh(integrator, rest), integrator, rest)
+        cover_h, export_kw = self._export_cover.update(integrator, now) if self._export_cover else (None, 0.0)
+        wanted_kw = self._tracker.power_kw(strategy.target_kwh(integrator, rest), integrator, rest, cover_h)
         wanted_kw = big_loads.with_repayment(wanted_kw, now)
+        if self._export_cover:
+            wanted_kw = np.where(export_kw, np.minimum(wanted_kw, -export_kw - absorbed_kw(self._site, now)), wanted_kw)
         if self._lowest_grid_kw > -math.inf:
             wanted_kw = np.maximum(wanted_kw, self._lowest_grid_kw - now.steady_load_kw)
-        return Tick(self._guard.check(wanted_kw, now, strategy.balancing), ended, rest.big_load_kw)
+        balancing = strategy.balancing
+        return Tick(self._guard.check(wanted_kw, now, balancing, export_kw), ended, rest.big_load_kw, balancing)

@@ -38,11 +38,15 @@ def rated_power_kw(batteries: Batteries, site: Site, now: Snapshot) -> tuple[Flo
     return in_kw, out_kw
 
 
+def absorbed_kw(site: Site, now: Snapshot) -> Floats:
+    """The discharge beyond which the utility's meter counts an export."""
+    return now.load_kw if site.meter_nets_phases else _most_within(site, _phase_load_kw(site, now))
+
+
 class Guard:
     def __init__(self, batteries: Batteries, site: Site) -> None:
         self._batteries = batteries
         self._site = site
-        self._shares = np.array(site.battery_phases, dtype=float)
         self._has_reserve = bool(batteries.reserve_kwh.any())
         self._full_kwh = batteries.capacity_kwh + batteries.headroom_kwh
         self._unlimited_kw = np.repeat([[0.0], [-math.inf], [math.inf]], len(batteries), axis=1)
@@ -104,13 +108,13 @@ class Guard:
             yield Limit.RESERVE, batteries.yield_kwh(now.stored_kwh - batteries.reserve_kwh) / -hold_h, None
 
         least, most = (now, now) if now.pulsing is None else (now.moved(kw) for kw in now.pulsing[1:])
-        yield Limit.NO_EXPORT, np.minimum(-export_kw - self.absorbed_kw(least), 0.0), None
+        yield Limit.NO_EXPORT, np.minimum(-export_kw - absorbed_kw(site, least), 0.0), None
 
         if site.fuse_kw < math.inf:
-            high_kw = self._most_within(site.fuse_kw - self._phase_load_kw(most))
+            high_kw = _most_within(site, site.fuse_kw - _phase_load_kw(site, most))
             yield (
                 Limit.FUSE,
-                np.minimum(-self._most_within(site.fuse_kw + self._phase_load_kw(least)), high_kw),
+                np.minimum(-_most_within(site, site.fuse_kw + _phase_load_kw(site, least)), high_kw),
                 high_kw,
             )
         if site.export_limit_kw < math.inf:
@@ -118,17 +122,16 @@ class Guard:
         if not site.grid_charging:
             yield Limit.NO_GRID_CHARGING, None, np.maximum(-most.load_kw, 0.0)
 
-    def absorbed_kw(self, now: Snapshot) -> Floats:
-        """The discharge beyond which the utility's meter counts an export."""
-        return now.load_kw if self._site.meter_nets_phases else self._most_within(self._phase_load_kw(now))
 
-    def _phase_load_kw(self, now: Snapshot) -> Floats:
-        """A meter that gives only the total is taken to carry it evenly."""
-        even_kw = np.repeat(now.load_kw[:, None] / len(self._shares), len(self._shares), axis=1)
-        return even_kw if now.phase_load_kw is None else known_or(now.phase_load_kw, even_kw)
+def _phase_load_kw(site: Site, now: Snapshot) -> Floats:
+    """A meter that gives only the total is taken to carry it evenly."""
+    phases = len(site.battery_phases)
+    even_kw = np.repeat(now.load_kw[:, None] / phases, phases, axis=1)
+    return even_kw if now.phase_load_kw is None else known_or(now.phase_load_kw, even_kw)
 
-    def _most_within(self, phase_kw: Floats) -> Floats:
-        """The largest battery power that puts no more than `phase_kw` on any phase."""
-        used = self._shares > 0
-        most_kw: Floats = (phase_kw[:, used] / self._shares[used]).min(axis=1)
-        return most_kw
+
+def _most_within(site: Site, phase_kw: Floats) -> Floats:
+    """The largest battery power that puts no more than `phase_kw` on any phase."""
+    shares = np.array(site.battery_phases)
+    most_kw: Floats = (phase_kw[:, shares > 0] / shares[shares > 0]).min(axis=1)
+    return most_kw

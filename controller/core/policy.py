@@ -77,6 +77,10 @@ class Policy(ABC):
         """Each expert's present share in the decision."""
         return {}
 
+    def leaked_bits(self) -> Floats | None:
+        """What the interval last observed adds to the bound on leaked bits, if this policy has a bound."""
+        return None
+
 
 class Reflex(ABC):
     """A rule that sets battery power from the present instant alone, as an inverter's own modes do."""

@@ -30,6 +30,8 @@ class Settings:
     site: Site = field(default_factory=Site)
     lag_s: float = 0.0
     """How long the battery takes to follow a command."""
+    cover_exports: bool = False
+    """Whether to hide what that lag exports, by exporting a few Wh in every interval."""
     tariff: Tariff | None = None
     cost_weight: float = 0.0
     """From 0, privacy only, to 1, cost only."""

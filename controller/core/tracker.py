@@ -11,6 +11,7 @@ from collections import deque
 
 import numpy as np
 
+from controller.core import export_cover
 from controller.core.integrator import IntervalIntegrator
 from controller.core.settings import Settings
 from controller.core.snapshot import Snapshot
@@ -19,6 +20,8 @@ from models.days import HOUR_S
 
 SHORTEST_CATCH_UP = 0.1
 """As a share of the interval. Making up an error any faster would show as a spike before each interval's end."""
+PULSING_CATCH_UP_H = 0.2
+"""The metered energy ripples with a pulsing load. Making that up any faster would answer the pulses after all."""
 DWELL = 0.5
 """As a share of the battery's lag."""
 LONGEST_DWELL_S = 2.0
@@ -30,11 +33,17 @@ class Tracker:
         self._dwell_s = min(DWELL * settings.lag_s, LONGEST_DWELL_S)
         self._wanted_kw: deque[tuple[float, Floats]] = deque()
 
-    def power_kw(self, target_kwh: Floats, so_far: IntervalIntegrator, now: Snapshot) -> Floats:
-        """The battery power that steers this interval's reading to `target_kwh`."""
+    def power_kw(
+        self, target_kwh: Floats, so_far: IntervalIntegrator, now: Snapshot, cover_h: Floats | None = None
+    ) -> Floats:
+        """The battery power that steers this interval's reading to `target_kwh`, with `cover_h` of export to come."""
         target_kw = target_kwh / self._interval_h
         behind_kwh = target_kw * so_far.measured_h - so_far.load_kwh - so_far.battery_kwh
+        if cover_h is not None:
+            behind_kwh += cover_h * np.maximum(target_kw + export_cover.POWER_KW, 0.0)
         catch_up_h = max(so_far.remaining_h, SHORTEST_CATCH_UP * self._interval_h, now.hold_s / HOUR_S)
+        if now.pulsing is not None:
+            catch_up_h = max(catch_up_h, PULSING_CATCH_UP_H)
         grid_kw: Floats = target_kw + behind_kwh / catch_up_h
         wanted_kw = grid_kw - now.steady_load_kw
         return self._lasting_kw(wanted_kw, now.time_s.item(0)) if self._dwell_s else wanted_kw

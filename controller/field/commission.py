@@ -1,4 +1,4 @@
-"""Takes the battery for an exercise, hands it back whatever happens, and stores the lag."""
+"""Takes the battery for an exercise, hands it back whatever happens, and stores the timing."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from controller.config import Config
 from controller.errors import RunError
 from controller.field import verdict
-from controller.field.exercise import Exercise, HaltError
+from controller.field.exercise import Exercise, HaltError, Move, meter_skew_s
 from controller.field.findings import Finding, Grade, count_problems
 from controller.service.budget import Budget
 from controller.service.custody import Custody
@@ -45,7 +45,7 @@ def commission(config: Config, bridge: Bridge, clock: Clock, say: Callable[[str]
             store.save()
         findings = verdict.judge(config, exercise.moves, exercise.fresh_times_s)
         if not count_problems(findings):
-            findings.append(_keep_lag(config, store, verdict.lag_s(exercise.moves)))
+            findings.append(_keep_timing(config, store, exercise.moves))
         return findings
 
 
@@ -55,13 +55,15 @@ def _let_go(custody: Custody, clock: Clock, say: Callable[[str], None]) -> None:
         say("The battery is back under its own control")
 
 
-def _keep_lag(config: Config, store: Store, lag_s: float) -> Finding:
-    store.memo.lag_s = lag_s
+def _keep_timing(config: Config, store: Store, moves: list[Move]) -> Finding:
+    store.memo.lag_s, store.memo.skew_s = verdict.lag_s(moves), meter_skew_s(moves)
     if not store.save():
         raise RunError(store.failure)
     if config.battery.lag_s is not None:
-        return Finding(Grade.NOTE, f"the lag is stored, but battery.lag_s = {config.battery.lag_s:g} overrules it")
-    return Finding(Grade.OK, "the lag is stored for the service")
+        return Finding(
+            Grade.NOTE, f"the timing is stored, but the service starts from battery.lag_s = {config.battery.lag_s:g}"
+        )
+    return Finding(Grade.OK, "the timing is stored for the service")
 
 
 @contextmanager

@@ -17,7 +17,9 @@ from controller.core.snapshot import Snapshot
 from controller.service import faults
 from controller.service.devices import Devices
 from controller.service.faults import Fault
+from controller.service.moves import half_way_s
 from controller.service.sensor import SLOWEST_METER_S, STALE_S
+from controller.service.supervisor import LOWEST_LASTING_TARGET_W
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import BatteryReading, Control, MeterReading
 from firmware_bridge.errors import LinkError, NoSampleYetError, ReadingError
@@ -25,19 +27,18 @@ from firmware_bridge.errors import LinkError, NoSampleYetError, ReadingError
 PULSE_W = 800.0
 SMALLEST_PULSE_W = 150.0
 VISIBLE_W = 60.0
-LOWEST_TARGET_W = 1.0
-"""A battery that takes a grid target is never sent a lower one."""
 DIRECTIONS = (1, 1, -1, 1, -1, 1, -1, 1, -1)
 FEWEST_PULSES = 3
 FEWEST_MOVES = 4
 LOAD_SHARE = 0.8
 """A discharge leaves some of the load to the grid, so that a small drop in load does not export."""
-LONGEST_HOLD_S = 40.0
-"""Long enough for an inverter to wake from standby."""
+LONGEST_HOLD_S = 45.0
+"""Long enough for an inverter to wake from standby, or for a meter's old readings to come through."""
 STEADY_S = 3.0
 STEADY_SHORT_OF_GOAL_S = 10.0
 METER_SKEW_S = 2.0
 AGREEMENT = 0.2
+LEAST_ECHO = 0.3
 
 
 class HaltError(Exception):
@@ -62,6 +63,8 @@ class Move:
     phases_w: tuple[float, ...]
     lag_s: float
     """Until the battery's reading was half way."""
+    skew_s: float | None
+    """From then until the meter's was, if it moved."""
     is_discharge: bool
 
     @property
@@ -77,6 +80,11 @@ def meter_scale(moves: Sequence[Move]) -> float | None:
     scale = statistics.median(ratios)
     agreeing = sum(abs(ratio - scale) <= AGREEMENT * max(abs(scale), 0.5) for ratio in ratios)
     return scale if agreeing >= 2 / 3 * len(ratios) else None
+
+
+def meter_skew_s(moves: Sequence[Move]) -> float | None:
+    skews_s = [move.skew_s for move in moves if move.skew_s is not None]
+    return round(statistics.median(skews_s), 1) if skews_s else None
 
 
 class Exercise:
@@ -113,7 +121,7 @@ class Exercise:
     def run(self, first: Look) -> None:
         """For a battery that has just been taken."""
         if self._takes_target:  # Fixed once, since a wrong sign would make a tracked load run away.
-            self._rest_setpoint_w = max(first.meter.power_w - first.battery.power_w, LOWEST_TARGET_W)
+            self._rest_setpoint_w = max(first.meter.power_w - first.battery.power_w, LOWEST_LASTING_TARGET_W)
         self._say("Resting the battery")
         rest = self._hold(0.0, first, -first.battery.power_w)[-1]
         unheeded: set[int] = set()
@@ -141,7 +149,7 @@ class Exercise:
         )
         pulse_w = 1000 * float(self._guard.check(now.battery_kw + wanted_w / 1000, now).battery_kw[0]) - resting_w
         if self._takes_target:
-            pulse_w = max(pulse_w, LOWEST_TARGET_W - self._rest_setpoint_w)
+            pulse_w = max(pulse_w, LOWEST_LASTING_TARGET_W - self._rest_setpoint_w)
         return pulse_w if SMALLEST_PULSE_W <= direction * pulse_w <= PULSE_W + 1 else 0.0
 
     def _signs_look_right(self) -> bool:
@@ -159,10 +167,14 @@ class Exercise:
 
     def _hold(self, power_w: float, before: Look, goal_w: float) -> list[Look]:
         """From `before` until things are steady. `goal_w` is the move that the battery should make."""
-        looks = [before]
+        looks, late_s = [before], max(meter_skew_s(self.moves) or 0.0, 0.0)
         while True:
             looks.append(look := self.look(self._rest_setpoint_w + power_w))
-            if look.time_s - before.time_s > LONGEST_HOLD_S or _exports(power_w, look) or _is_steady(looks, goal_w):
+            if (
+                look.time_s - before.time_s > LONGEST_HOLD_S
+                or _exports(power_w, look)
+                or _is_steady(looks, goal_w, late_s)
+            ):
                 return looks
 
     def _look_once(self, setpoint_w: float | None) -> Look:
@@ -193,8 +205,8 @@ def _exports(power_w: float, look: Look) -> bool:
     return power_w < 0 and look.meter.power_w < -VISIBLE_W
 
 
-def _is_steady(looks: list[Look], goal_w: float) -> bool:
-    """Whether the battery has moved and come to rest, and the meter has had its chance to show that."""
+def _is_steady(looks: list[Look], goal_w: float, late_s: float) -> bool:
+    """Whether the battery has moved and come to rest, and the meter, at least `late_s` late, has shown that."""
     latest = looks[-1]
     moved_w = abs(latest.battery.power_w - looks[0].battery.power_w)
     if moved_w < VISIBLE_W < abs(goal_w):
@@ -203,9 +215,23 @@ def _is_steady(looks: list[Look], goal_w: float) -> bool:
     arrived_s = (unsteady[-1] if unsteady else looks[0]).time_s + 1
     is_near_goal = moved_w > 0.8 * abs(goal_w) - VISIBLE_W
     steady_s = latest.time_s - arrived_s
-    has_shown = any(look.meter.fresh and look.time_s >= arrived_s + METER_SKEW_S for look in looks)
+    if moved_w >= VISIBLE_W:
+        if (skews_s := _skews_s(looks)) is None:  # Moving on now would credit this move's echo to the next.
+            return False
+        late_s = max(late_s, skews_s[0])
+    has_shown = any(look.meter.fresh and look.time_s >= arrived_s + late_s + METER_SKEW_S for look in looks)
     has_waited = steady_s >= (STEADY_S if is_near_goal else STEADY_SHORT_OF_GOAL_S)
-    return has_waited and (has_shown or steady_s > SLOWEST_METER_S + METER_SKEW_S)
+    return has_waited and (has_shown or steady_s > late_s + SLOWEST_METER_S + METER_SKEW_S)
+
+
+def _skews_s(looks: list[Look]) -> tuple[float, float] | None:
+    """The range in which the meter's move came after the battery's. None if the meter has not moved."""
+    battery = [(look.time_s, look.battery.power_w) for look in looks]
+    meter = [(look.time_s, look.meter.power_w) for look in looks if look.meter.fresh or look is looks[0]]
+    if abs(meter[-1][1] - meter[0][1]) <= LEAST_ECHO * abs(battery[-1][1] - battery[0][1]):
+        return None
+    moved_s, (earliest_s, latest_s) = statistics.fmean(half_way_s(battery)), half_way_s(meter)
+    return earliest_s - moved_s, latest_s - moved_s
 
 
 def _move(commanded_w: float, looks: list[Look], is_discharge: bool) -> Move:
@@ -220,5 +246,6 @@ def _move(commanded_w: float, looks: list[Look], is_discharge: bool) -> Move:
             after - before for before, after in zip(first.meter.phases_w, last.meter.phases_w, strict=False)
         ),
         lag_s=max(half_way.time_s - first.time_s - 0.5, 0.0),  # It passed some time in the second before that look.
+        skew_s=statistics.fmean(skews_s) if abs(battery_w) >= VISIBLE_W and (skews_s := _skews_s(looks)) else None,
         is_discharge=is_discharge,
     )

@@ -4,18 +4,25 @@ import csv
 import gzip
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+import numpy as np
+
 from controller.config import Config
+from controller.core.battery import Batteries
+from controller.core.big_loads import BigLoads
+from controller.core.policy import Homes
+from controller.core.snapshot import Snapshot
 from controller.errors import InputError, RunError
-from controller.field.history import summed
 from controller.service.control import ownership
-from controller.service.journal import RELEARNT_DAYS
+from controller.service.recorder import RELEARNT_DAYS, as_interval, regridded, utc_offset_s
 from controller.service.state_dir import StateDir
 from controller.service.store import MOST_INTERVALS, Row, Store, read_history
 from firmware_bridge.devices import PLAUSIBLE_POWER_W
@@ -28,21 +35,29 @@ WEEK_S = 7 * DAY_S
 STALE_AFTER_S = RELEARNT_DAYS / 2 * DAY_S
 CONVERT = "`sim replay FILE --policy none --out TRACE.csv` converts a utility's export"
 
-Energies = tuple[float, float, float | None]
-"""Load, grid and stored, in kWh."""
+
+class Energies(NamedTuple):
+    load_kwh: float
+    grid_kwh: float
+    stored_kwh: float | None
+    passed_kwh: float | None
+    """The part of the first two that big loads drew, if the file says."""
 
 
 def learn(config: Config, path: Path, meter_id: str | None, now_s: float) -> str:
     """Return what was done. No interval that the gateway has is replaced or pushed out."""
     interval_s, zone = config.privacy.interval_minutes * 60, config.timezone()
-    rows = _read(path, meter_id)
+    rows, names_big_loads = _read(path, meter_id)
     if interval_s % rows[0].length_s:
         raise InputError(
             f"{path} has intervals of {rows[0].length_s / 60:g} min, which do not add up to this gateway's "
             f"{interval_s // 60} (privacy.interval_minutes)"
         )
-    if not (rows := summed(rows, interval_s, zone)):
+    if not (rows := list(regridded(rows, interval_s, zone))):
         raise InputError(f"{path} does not fill one interval of {interval_s // 60} min")
+    if not names_big_loads:
+        older, newer = rows[:-MOST_INTERVALS], rows[-MOST_INTERVALS:]  # There is no room for the older ones.
+        rows = [*older, *map(_without, newer, _find_big_loads(config, newer))]
     age_s = now_s - rows[-1].start_s - interval_s
     weeks = 0 if -DAY_S < age_s < STALE_AFTER_S else math.floor(age_s / WEEK_S)
     if weeks:
@@ -56,6 +71,23 @@ def learn(config: Config, path: Path, meter_id: str | None, now_s: float) -> str
             f"A policy learns from the last {RELEARNT_DAYS} days, so the file's were moved by {weeks:+} weeks."
         )
     return "\n".join(lines)
+
+
+def _find_big_loads(config: Config, rows: list[Row]) -> Iterator[float]:
+    """The energy in each row that the controller would have passed through."""
+    settings, zone = config.settings(), config.timezone()
+    big_loads, idle_kw = BigLoads(Homes(Batteries.of([config.battery_spec()]), settings, [0])), np.zeros(1)
+    for row in rows:
+        past, offset_s = as_interval(row, zone), np.array([utc_offset_s(zone, row.start_s)])
+        now = Snapshot(past.start_s, offset_s, row.length_s, past.load_kwh / settings.interval_h, idle_kw, idle_kw)
+        rest, _ = big_loads.rest_of_home(now)
+        big_loads.observe(replace(past, load_kwh=rest.load_kw * settings.interval_h))
+        yield (now.load_kw - rest.load_kw).item() * settings.interval_h
+
+
+def _without(row: Row, passed_kwh: float) -> Row:
+    assert row.load_kwh is not None and row.grid_kwh is not None, "a file's gaps get no row"
+    return row._replace(load_kwh=row.load_kwh - passed_kwh, grid_kwh=row.grid_kwh - passed_kwh, passed_kwh=passed_kwh)
 
 
 def _moved(row: Row, weeks: int, zone: ZoneInfo) -> Row:
@@ -78,12 +110,14 @@ def _minutes(row: Row) -> range:
     return range(row.start_s // 60, (row.start_s + row.length_s) // 60)
 
 
-def _read(path: Path, meter_id: str | None) -> list[Row]:
+def _read(path: Path, meter_id: str | None) -> tuple[list[Row], bool]:
+    """The rows, and whether the file says what big loads drew."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is over {MAX_FILE_BYTES // 1_000_000} MB: keep one home, and its last weeks")
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-            return _rows(_by_start(file, meter_id))
+            found = _by_start(file, meter_id)
+        return _rows(found), any(energies and energies.passed_kwh is not None for energies in found.values())
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
@@ -126,8 +160,12 @@ def _parse(cells: Mapping[str, str], line: int) -> tuple[int, Energies | None]:
         raise ValueError(f"line {line} has a time in the year {start.year}")
     if None in cells:
         raise ValueError(f"line {line} has more cells than the first line: a number needs a point, not a comma")
-    load_kwh, grid_kwh, stored_kwh = (_number(cells, name, line) for name in ("load_kwh", "grid_kwh", "stored_kwh"))
-    return start_s, None if load_kwh is None else (load_kwh, load_kwh if grid_kwh is None else grid_kwh, stored_kwh)
+    load_kwh, grid_kwh, stored_kwh, passed_kwh = (_number(cells, name, line) for name in Energies._fields)
+    if passed_kwh and passed_kwh < 0:
+        raise ValueError(f"passed_kwh on line {line} is negative")
+    if load_kwh is None:
+        return start_s, None
+    return start_s, Energies(load_kwh, load_kwh if grid_kwh is None else grid_kwh, stored_kwh, passed_kwh)
 
 
 def _number(cells: Mapping[str, str], column: str, line: int) -> float | None:
@@ -149,7 +187,7 @@ def _rows(found: dict[int, Energies | None]) -> list[Row]:
     length_s = math.gcd(*(later - earlier for earlier, later in pairwise(starts_s)))
     if length_s % 60 or length_s < min(later - earlier for earlier, later in pairwise(starts_s)):
         raise ValueError(f"its times are not on a grid of whole minutes; {CONVERT}")
-    rows = [Row(start_s, length_s, *energies) for start_s in starts_s if (energies := found[start_s])]
-    if max(max(abs(row.load_kwh), abs(row.grid_kwh)) for row in rows) * HOUR_S / length_s > PLAUSIBLE_POWER_W / 1000:
+    known = [(start_s, energies) for start_s in starts_s if (energies := found[start_s])]
+    if max(abs(kwh) for _, energies in known for kwh in energies[:2]) * HOUR_S / length_s > PLAUSIBLE_POWER_W / 1000:
         raise ValueError(f"its load goes beyond {PLAUSIBLE_POWER_W / 1000:g} kW, so it is not a home's, in kWh")
-    return rows
+    return [_without(Row(start_s, length_s, *each[:3]), each.passed_kwh or 0.0) for start_s, each in known]

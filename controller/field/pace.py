@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from controller.field.findings import Finding, Grade
 from controller.service import faults
-from controller.service.explain import PROMPT_METER_S
+from controller.service.protection import PROMPT_METER_S
 from controller.service.sensor import SLOWEST_METER_S
 
 

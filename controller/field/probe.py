@@ -1,14 +1,17 @@
 """Reads the configured devices, and says what stands in the way. It never writes to them."""
 
+import statistics
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 from controller.config import Config
 from controller.config.devices import BatterySection
+from controller.core.big_loads import METER_TOLERANCE_KW
 from controller.field import pace
 from controller.field.findings import Finding, Grade
 from controller.field.review import unit_id, where
 from controller.field.search import Device, find_link, other_word_order
+from controller.service import faults
 from controller.service.control import ask
 from controller.service.sensor import SLOWEST_METER_S
 from controller.service.state_dir import StateDir
@@ -31,6 +34,11 @@ Reading = MeterReading | BatteryReading
 WATCH_S = 3 * SLOWEST_METER_S
 """Long enough for the slowest usable meter to show its period."""
 UNEXPLAINED_EXPORT_W = 100.0
+WHY_TOO_MUCH = (
+    "its load is not behind [meter], or it measures something else",
+    "wrong profile, or current transformer ratio",
+    "if solar that the battery does not report is feeding that load, all is well: probe again after dark",
+)
 
 
 class Probe:
@@ -105,6 +113,7 @@ class Probe:
         fresh_times_s: list[float] = []
         errors: list[Finding] = []
         readings: dict[str, Reading] = {}
+        excesses_w: list[float] = []
         with Bridge(self._clock, self._opener) as bridge:
             readers = {table: _reader(bridge, section) for table, section in devices.items()}
             while ticks < seconds or ("meter" in devices and ticks < WATCH_S and not pace.period_s(fresh_times_s)):
@@ -113,6 +122,7 @@ class Probe:
                 readings = _read_all(readers, errors)
                 if isinstance(meter := readings.get("meter"), MeterReading) and meter.fresh:
                     fresh_times_s.append(now_s)
+                excesses_w += _excess_w(readings)
                 if readings:
                     self._say("   ".join(_describe(table, reading) for table, reading in readings.items()))
         if errors:
@@ -120,6 +130,7 @@ class Probe:
         if "meter" in devices:
             yield _judge_meter(fresh_times_s, ticks)
         yield from _judge_sign(readings.get("meter"), readings.get("battery"))
+        yield from _judge_second_meter(readings.get("big_load_meter"), excesses_w)
 
 
 def _reader(bridge: Bridge, section: Device) -> Callable[[], Reading]:
@@ -178,19 +189,37 @@ def _judge_sign(meter: Reading | None, battery: Reading | None) -> Iterator[Find
         )
 
 
+def _excess_w(readings: dict[str, Reading]) -> list[float]:
+    """How much more the big load's meter reads than the whole home uses, if all three devices answered."""
+    meter, battery, big_load = (readings.get(table) for table in ("meter", "battery", "big_load_meter"))
+    if not (meter and big_load and isinstance(battery, BatteryReading)):
+        return []
+    return [big_load.power_w - max(meter.power_w - battery.power_w + (battery.solar_w or 0.0), 0.0)]
+
+
+def _judge_second_meter(reading: Reading | None, excesses_w: list[float]) -> Iterator[Finding]:
+    if reading and reading.power_w < -1000 * METER_TOLERANCE_KW:
+        yield Finding(Grade.FIX, "[big_load_meter] shows export", ("it is wired backwards: change its reverse",))
+    elif excesses_w and (excess_w := statistics.median(excesses_w)) > 1000 * METER_TOLERANCE_KW:
+        message = f"[big_load_meter] reads {excess_w:.0f} W more than the whole home uses, so it will not be believed"
+        yield Finding(Grade.FIX, message, WHY_TOO_MUCH)
+
+
 def watch_service(state: StateDir, seconds: int, clock: Clock, say: Callable[[str], None]) -> Iterator[Finding]:
     """The readings of a service that has the devices, so that the home stays protected."""
-    period_s = None
+    period_s, is_doubted = None, False
     for _ in range(seconds):
         if (status := ask(state)) and (now := status.readings):
             meter, battery = MeterReading(now.grid_w), BatteryReading(now.battery_w, now.soc_percent)
             say(f"{_describe('meter', meter)}   {_describe('battery', battery)}")
-            period_s = status.meter_period_s
+            period_s, is_doubted = status.meter_period_s, faults.SECOND_METER_DOUBTED in status.warnings
         clock.sleep(1)
     hint = "to try an edited config, add --direct"
     yield Finding(
         Grade.NOTE, "the service is steering, so these are its readings, by the config it has loaded", (hint,)
     )
+    if is_doubted:
+        yield Finding(Grade.FIX, "[big_load_meter] has read more than the whole home uses", WHY_TOO_MUCH)
     if period_s:
         yield pace.judge_pace(period_s)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from controller.config import ConfigError, load_config
 from controller.config.loader import read_text, sections
 from controller.errors import InputError, RunError
-from controller.field.standing import locate_state, present_status
+from controller.field.status_report import locate_state, present_status
 from controller.service.state_dir import StateDir
 from controller.service.store import read_history
 from controller.status.views import full_view, public_view
@@ -24,7 +24,7 @@ from firmware_bridge.address import without_login
 LIBRARIES = ("loadveil", "ai-edge-litert", "numpy", "paho-mqtt", "pydantic", "pymodbus", "pyserial", "urllib3")
 SHOWN_TEXTS = {"profile", "policy", "timezone", "battery_phase", "accept_risks", "address", "state_dir"}
 SECRET_KEYS = {"username", "password"}
-LOAD_FREE_STATUS = ("events", "holds_battery", "lag_s")
+LOAD_FREE_STATUS = ("events", "holds_battery", "lag_s", "dead_time_s")
 WITHHELD = "(withheld)"
 LOG_LINES = 300
 

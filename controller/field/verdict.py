@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from controller.config import Config
 from controller.config.schema import PHASES
 from controller.field import pace
-from controller.field.exercise import Move, meter_scale
+from controller.field.exercise import Move, meter_scale, meter_skew_s
 from controller.field.findings import Finding, Grade
 from controller.service import faults
+from controller.service.protection import PROMPT_LOOP_S
+from controller.service.sensor import SLOWEST_METER_S
 
 FAIR_SCALE = (0.8, 1.25)
 BLIND_SCALE = 0.05
 ONE_PHASE_SHARE = 0.75
 EVEN_PHASE_SHARE = 0.2
-SLUGGISH_S = 10.0
 
 WHY_NO_CHARGE = "a charge needs spare capacity and power, which the sun may be taking, and site.grid_charging"
 WHY_NO_DISCHARGE = "a discharge needs some charge, and the meter to show 200 W of import: switch on a heater"
@@ -47,7 +48,7 @@ def judge(config: Config, moves: Sequence[Move], fresh_times_s: Sequence[float])
         return [Finding.of_fault(faults.BATTERY_REVERSED), meter_pace]
     findings = [*_judge_battery(moves, following), _judge_scale(config, scale := meter_scale(seen)), meter_pace]
     if scale is not None and abs(scale) > BLIND_SCALE:
-        findings += _judge_phase(config, seen)
+        findings += [*_judge_dead_time(seen, period_s or 0.0), *_judge_phase(config, seen)]
     return findings
 
 
@@ -71,7 +72,7 @@ def _judge_battery(moves: Sequence[Move], following: float) -> Iterator[Finding]
     else:
         yield Finding(Grade.OK, gives)
     lag = lag_s(moves)
-    if lag > SLUGGISH_S:
+    if lag > PROMPT_LOOP_S:
         yield Finding(Grade.NOTE, f"the battery follows after {lag:g} s, so short loads will show")
     else:
         yield Finding(Grade.OK, f"the battery follows after {lag:g} s")
@@ -99,6 +100,19 @@ def _judge_scale(config: Config, scale: float | None) -> Finding:
         hints = ("wrong current transformer ratio", "a clamp is missing, turned round or on another phase")
         return Finding(Grade.FIX, f"the meter has the wrong scale: {moved}", (*hints, "wrong profile"))
     return Finding(Grade.OK, f"the meter has the right sign and scale: {moved}")
+
+
+def _judge_dead_time(moves: Sequence[Move], period_s: float) -> Iterator[Finding]:
+    if (skew_s := meter_skew_s(moves)) is None:
+        return
+    dead_s = round(max(lag_s(moves) + skew_s, 0.0), 1)
+    shows, hints = f"the meter shows a command after {dead_s:g} s", ("a gateway or proxy that delays its readings",)
+    if skew_s - period_s / 2 > SLOWEST_METER_S:
+        yield Finding(Grade.FIX, f"{shows}: its readings are {skew_s:.0f} s old, which is too old to steer by", hints)
+    elif dead_s > PROMPT_LOOP_S:
+        yield Finding(Grade.NOTE, f"{shows}, so each change of load shows for that long", hints * (skew_s > period_s))
+    else:
+        yield Finding(Grade.OK, shows)
 
 
 def _judge_phase(config: Config, moves: Sequence[Move]) -> Iterator[Finding]:

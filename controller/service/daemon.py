@@ -1,4 +1,4 @@
-"""The process around the loop: locks, signals, systemd, the control socket and the side services.
+"""The process around the loop: locks, signals, systemd, the control socket and the background services.
 
 Other threads and signal handlers only leave requests. The main thread acts on them between ticks, and it alone feeds
 the watchdog.
@@ -16,13 +16,13 @@ from pkgutil import resolve_name
 from controller.config import load_config
 from controller.errors import InputError, RunError
 from controller.service import faults
+from controller.service.background_services import BACKGROUND_SERVICES, BackgroundService
 from controller.service.control import Request, serving
 from controller.service.faults import Fault
 from controller.service.loop import TICK_S, Loop
 from controller.service.notify import notify
-from controller.service.sides import SIDE_SERVICES, SideService
 from controller.service.state_dir import INSTANCE_LOCK, OWNER_LOCK, StateDir
-from controller.service.status import Mode, Protection, Status
+from controller.service.status import Exposure, Mode, Protection, Status
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.ports import with_heartbeat
 
@@ -35,7 +35,9 @@ class Daemon:
         self.config = self._next_config = load_config(config_path)
         self.settings = self.config.settings()
         self._state = StateDir(self.config.service.state_dir)
-        self._status = Status(time.time(), Mode.STOOD_DOWN, Protection.NONE, faults.STARTING.message)
+        self._status = Status(
+            time.time(), Mode.STOOD_DOWN, Protection.NONE, faults.STARTING.message, Exposure.NOT_STEERING
+        )
         self._requests: deque[Request] = deque()
         self._warnings: dict[str, str | None] = {}
         self._hand_back_fault: Fault | None = None
@@ -73,25 +75,26 @@ class Daemon:
             notify("STOPPING=1")
 
     def _serve_config(self) -> None:
-        with ExitStack() as sides:
-            self._start_side_services(sides)
+        with ExitStack() as services:
+            self._start_background_services(services)
             while self._config_stands():
                 if lock := self._state.try_lock(OWNER_LOCK):
                     with lock:
                         self._steer()
                 if self._config_stands():
-                    self._publish(Status(time.time(), Mode.LENT, Protection.NONE, "a technician's command is running"))
+                    reason = "a technician's command is running"
+                    self._publish(Status(time.time(), Mode.LENT, Protection.NONE, reason, Exposure.NOT_STEERING))
                     time.sleep(TICK_S)
 
-    def _start_side_services(self, sides: ExitStack) -> None:
+    def _start_background_services(self, services: ExitStack) -> None:
         self._warnings = {}
-        for name, is_wanted in SIDE_SERVICES.items():
+        for name, is_wanted in BACKGROUND_SERVICES.items():
             if is_wanted(self.config):
-                side: SideService = resolve_name(name)
+                service: BackgroundService = resolve_name(name)
                 try:
-                    sides.enter_context(side(self))
+                    services.enter_context(service(self))
                 except (OSError, RunError, InputError) as error:
-                    self.warn(name, f"a side service did not start: {error}")
+                    self.warn(name, f"a background service did not start: {error}")
 
     def _steer(self) -> None:
         """Until the process is to stop, the config changes, or a command asks for the devices."""

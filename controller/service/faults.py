@@ -12,6 +12,7 @@ class Cause(StrEnum):
     METER_SILENT = "meter-silent"
     METER_FROZEN = "meter-frozen"
     METER_SLOW = "meter-slow"
+    METER_BLIND = "meter-blind"
     BATTERY_SILENT = "battery-silent"
     POWER_CUT = "power-cut"
     CALIBRATING = "calibrating"
@@ -61,6 +62,11 @@ METER_REVERSED = Fault(
     "wrong sign: the meter moves against the battery",
     ("the meter is wired backwards: change meter.reverse", "the meter shows export without a sign"),
 )
+METER_BLIND = Fault(
+    Cause.METER_BLIND,
+    "the meter does not show the battery's moves",
+    ("the battery is not behind this meter", "its readings are more than 12 s old", "wrong current transformer ratio"),
+)
 BATTERY_REVERSED = Fault(
     Cause.WRONG_SIGN,
     "wrong sign: the battery's power is the opposite of the command",
@@ -69,7 +75,7 @@ BATTERY_REVERSED = Fault(
 NOT_FOLLOWING = Fault(
     Cause.NOT_FOLLOWING,
     "the battery does not follow its commands",
-    ("a schedule or the maker's cloud overrules them", "charging from the grid is switched off", "it is too cold"),
+    ("a schedule or the maker's cloud overrules them", "it is switched off, or too cold"),
 )
 SECOND_CONTROLLER = Fault(
     Cause.SECOND_CONTROLLER,
@@ -81,3 +87,4 @@ CONTROL_LOST = Fault(
     "the battery keeps leaving remote control",
     ("a second controller resets it", "its timeout is shorter than the profile says"),
 )
+SECOND_METER_DOUBTED = "the big load's meter reads more than the whole home uses, and is ignored: run `loadveil probe`"

@@ -1,4 +1,4 @@
-"""The side service that keeps a dynamic tariff's prices up to date."""
+"""The background service that keeps a dynamic tariff's prices up to date."""
 
 import threading
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from controller.config.prices import read_prices
 from controller.errors import InputError
-from controller.service.sides import Host
+from controller.service.background_services import Host
 
 REFRESH_S = 900.0
 RETRY_S = 60.0

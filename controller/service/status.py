@@ -22,6 +22,24 @@ class Protection(StrEnum):
     NONE = "none"
 
 
+class Exposure(StrEnum):
+    """Why the protection is not full."""
+
+    NOT_STEERING = "not-steering"
+    POLICY = "policy"
+    UNPROVEN = "unproven"
+    EMPTY = "empty"
+    FULL = "full"
+    LIMIT = "limit"
+    """`Status.limit` names it."""
+    CAPPED = "capped"
+    BIG_LOAD = "big-load"
+    PULSING_LOAD = "pulsing-load"
+    OFF_TARGET = "off-target"
+    SLOW_METER = "slow-meter"
+    SLOW_LOOP = "slow-loop"
+
+
 @dataclass(frozen=True, slots=True)
 class Readings:
     """The secret: each of these helps to work out the true load."""
@@ -32,12 +50,16 @@ class Readings:
     soc_percent: float
     command_w: float
     """Guarded battery power. It is sent only while steering."""
+    passing_w: float = 0.0
+    """The part of the load that is too big to hide, and is left to the grid."""
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
     time_s: float
     fault: Fault
+    end_s: float | None = None
+    """None while it lasts. Retries that fail are part of one fault."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,20 +68,29 @@ class Status:
     mode: Mode
     protection: Protection
     reason: str
-    """One sentence on why. While steering, it, `protection` and `limit` change with the load, so they tell of it."""
+    """One sentence on why. While steering, it, `protection` and the next three change with the load, and tell of it."""
+    exposure: Exposure | None = None
     limit: str | None = None
     """The name of the `Limit` that the battery stands at."""
+    yielded: tuple[str, ...] = ()
+    """The names of the `Limit`s that the battery cannot keep, because a more important one overrules them."""
     fault: Fault | None = None
     holds_battery: bool = False
     """Whether a hand-back is owed."""
+    balancing: bool = False
+    """Whether the battery may charge past its window, to balance its cells."""
     warnings: tuple[str, ...] = ()
     """What is wrong without stopping the steering."""
     events: tuple[Event, ...] = ()
     """The latest faults, oldest first."""
     readings: Readings | None = None
     weights: dict[str, float] = field(default_factory=dict)
+    leaked_bits_per_day: float | None = None
+    """The policy's upper bound on what the readings told of the load, over the last 24 hours. It is secret too."""
     cost: Cost | None = None
     lag_s: float | None = None
+    dead_time_s: float | None = None
+    """From a command until the meter shows it."""
     meter_period_s: float | None = None
     tick_s: float = 0.0
     """How long the tick took."""

@@ -19,24 +19,46 @@ from controller.service.state_dir import StateDir
 log = logging.getLogger(__name__)
 
 FILE = "state.db"
-VERSION = 1
+PAUSE_MARK = "paused"
+"""An empty file that stands for a pause which could not be saved. It takes no room on a full disk."""
 MOST_INTERVALS = 40_000
-"""Over two years of half hours, or four weeks of minutes, in about 2 MB."""
-SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE history (
-        start_s INTEGER PRIMARY KEY CHECK (start_s BETWEEN 0 AND 1e10),
-        length_s INTEGER NOT NULL CHECK (length_s BETWEEN 60 AND 3600),
-        load_kwh REAL NOT NULL CHECK (abs(load_kwh) <= 200),
-        grid_kwh REAL NOT NULL CHECK (abs(grid_kwh) <= 200),
-        stored_kwh REAL CHECK (abs(stored_kwh) <= 200),
-        protected_share REAL CHECK (protected_share BETWEEN 0 AND 1),
-        passed_kwh REAL NOT NULL CHECK (passed_kwh BETWEEN 0 AND 200)
-    ) STRICT;
-    CREATE TABLE memo (id INTEGER PRIMARY KEY CHECK (id = 1), json TEXT NOT NULL) STRICT;
-    PRAGMA user_version = {VERSION};
-    COMMIT;
-"""
+"""Over two years of half hours, or four weeks of minutes, in about 3 MB."""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE history (
+            start_s INTEGER PRIMARY KEY CHECK (start_s BETWEEN 0 AND 1e10),
+            length_s INTEGER NOT NULL CHECK (length_s BETWEEN 60 AND 3600),
+            load_kwh REAL NOT NULL CHECK (abs(load_kwh) <= 200),
+            grid_kwh REAL NOT NULL CHECK (abs(grid_kwh) <= 200),
+            stored_kwh REAL CHECK (abs(stored_kwh) <= 200),
+            protected_share REAL CHECK (protected_share BETWEEN 0 AND 1),
+            passed_kwh REAL NOT NULL CHECK (passed_kwh BETWEEN 0 AND 200)
+        ) STRICT""",
+        "CREATE TABLE memo (id INTEGER PRIMARY KEY CHECK (id = 1), json TEXT NOT NULL) STRICT",
+    ),
+    (
+        # An interval without readings has a row too. SQLite can drop a NOT NULL only by copying the table.
+        """CREATE TABLE new_history (
+            start_s INTEGER PRIMARY KEY CHECK (start_s BETWEEN 0 AND 1e10),
+            length_s INTEGER NOT NULL CHECK (length_s BETWEEN 60 AND 3600),
+            load_kwh REAL CHECK (abs(load_kwh) <= 200),
+            grid_kwh REAL CHECK (abs(grid_kwh) <= 200),
+            stored_kwh REAL CHECK (abs(stored_kwh) <= 200),
+            protected_share REAL CHECK (protected_share BETWEEN 0 AND 1),
+            passed_kwh REAL NOT NULL CHECK (passed_kwh BETWEEN 0 AND 200)
+        ) STRICT""",
+        "INSERT INTO new_history SELECT * FROM history",
+        "DROP TABLE history",
+        "ALTER TABLE new_history RENAME TO history",
+        "ALTER TABLE history ADD aside_kwh REAL NOT NULL DEFAULT 0 CHECK (abs(aside_kwh) <= 200)",
+        "ALTER TABLE history ADD observed_s REAL CHECK (observed_s BETWEEN 0 AND 3600)",
+        "ALTER TABLE history ADD leaked_bits REAL",
+    ),
+)
+"""The steps to format 1, 2 and so on. Each format is reached in one transaction, and a new file takes them all.
+The steps of a released format never change. A column's field in `Row` has the column's default."""
+VERSION = len(MIGRATIONS)
 
 
 class Row(NamedTuple):
@@ -44,14 +66,42 @@ class Row(NamedTuple):
 
     start_s: int
     length_s: int
-    load_kwh: float
-    grid_kwh: float
+    load_kwh: float | None
+    """None, like `grid_kwh`, if too little of it was measured."""
+    grid_kwh: float | None
     stored_kwh: float | None = None
     """At its end, above the bottom of the charge window."""
     protected_share: float | None = None
-    """How much of it the battery was steered, and at no limit. None for imported history."""
+    """How much of `watched_s` the status said "Protected". None for imported history."""
     passed_kwh: float = 0.0
     """Big loads that passed through. The home used and the meter counted this on top of `load_kwh` and `grid_kwh`."""
+    aside_kwh: float = 0.0
+    """The part of `grid_kwh` that the battery took or gave on their account."""
+    observed_s: float | None = None
+    """How long the service ran in it. None for all of it, and for imported history."""
+    leaked_bits: float | None = None
+    """What its reading adds to the policy's bound on leaked bits, if it has one. It is as secret as the load."""
+
+    @property
+    def watched_s(self) -> float:
+        return 0.0 if self.protected_share is None else self.observed_s or self.length_s
+
+
+INSERT = f"INSERT OR IGNORE INTO history ({', '.join(Row._fields)}) VALUES ({', '.join('?' * len(Row._fields))})"
+SET_LEAKED_BITS = "UPDATE history SET leaked_bits = :bits WHERE start_s = :start_s AND leaked_bits IS NULL"
+
+
+class Progress(BaseModel):
+    """The interval that is open."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    start_s: int
+    length_s: int
+    observed_s: float
+    protected_s: float
+    measured: tuple[float | None, ...] = ()
+    """The core's `OpenInterval` after its start, or empty if the core had none."""
 
 
 class Cost(BaseModel):
@@ -64,14 +114,17 @@ class Cost(BaseModel):
     bill_without_battery: float = 0.0
 
 
-class Memo(BaseModel):
+class PersistentState(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     key: int = Field(default_factory=lambda: secrets.randbits(256), repr=False, ge=0)
     """The secret from which decoys and the times of full charges are drawn."""
     lag_s: float | None = Field(default=None, ge=0)
     """As commissioning measured it."""
+    skew_s: float | None = None
+    """How much later than the battery the meter showed a move, as commissioning measured it."""
     paused: bool = False
+    progress: Progress | None = None
     cost: Cost | None = None
     budget_day_s: float = 0.0
     """How much of the write budget's day has passed."""
@@ -89,23 +142,44 @@ class Store:
     def __init__(self, state: StateDir) -> None:
         self._state = state
         self._database: sqlite3.Connection | None = None
-        self.memo = Memo()
+        self.memo = PersistentState()
         """Change it, then `save`."""
         self.failure: str | None = None
+        self._as_read = self.memo.model_dump()
+        self.memo.paused = (state.path / PAUSE_MARK).exists()
         if not self.save():
             self._read_memo_in_place()
 
-    def save(self, rows: Iterable[Row] = ()) -> bool:
-        """Add `rows` and write the memo, all or nothing. A stored interval is never replaced."""
+    def set_paused(self, paused: bool) -> bool:
+        """Say whether that will outlast a restart."""
+        self.memo.paused = paused
+        if self.save():
+            return True
+        try:
+            if paused:
+                self._state.open(PAUSE_MARK).close()
+            else:
+                (self._state.path / PAUSE_MARK).unlink(missing_ok=True)
+        except OSError:
+            return False
+        return paused
+
+    def save(self, rows: Iterable[Row] = (), leaks: Iterable[tuple[int, float]] = ()) -> bool:
+        """Add `rows` and write the memo, all or nothing. A stored interval is never replaced.
+
+        `leaks` are the starts of intervals and their leaked bits, which may be known only after the rows were saved.
+        """
         try:
             with self._connected() as database:
-                database.executemany("INSERT OR IGNORE INTO history VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+                database.executemany(INSERT, rows)
+                database.executemany(SET_LEAKED_BITS, ({"start_s": at_s, "bits": bits} for at_s, bits in leaks))
                 database.execute(
                     "DELETE FROM history WHERE start_s <= "
                     "(SELECT start_s FROM history ORDER BY start_s DESC LIMIT 1 OFFSET ?)",
                     [MOST_INTERVALS],
                 )
                 database.execute("REPLACE INTO memo VALUES (1, ?)", [self.memo.model_dump_json()])
+            (self._state.path / PAUSE_MARK).unlink(missing_ok=True)
         except (sqlite3.Error, OSError) as error:
             if not self.failure:
                 log.error("Cannot save the state in %s: %s", self._state.path, error)
@@ -123,7 +197,14 @@ class Store:
         uri = f"{(self._state.path.absolute() / FILE).as_uri()}?mode=ro&immutable=1"
         if self._database is None:
             with suppress(sqlite3.Error, ValidationError), closing(sqlite3.connect(uri, uri=True)) as database:
-                self.memo = _memo(database) or self.memo
+                self._adopt(_memo(database))
+
+    def _adopt(self, stored: PersistentState | None) -> None:
+        """What was changed while the file could not be opened outranks what the file says."""
+        if stored:
+            now = self.memo.model_dump()
+            changed = {name: getattr(self.memo, name) for name in now if now[name] != self._as_read[name]}
+            self.memo, self._as_read = stored.model_copy(update=changed), stored.model_dump()
 
     def _connected(self) -> sqlite3.Connection:
         if self._database is None:
@@ -140,7 +221,7 @@ class Store:
             self._state.open(FILE).close()  # SQLite gives its other files this one's owner and mode.
         database = sqlite3.connect(self._state.path / FILE)
         try:
-            self.memo = _checked_memo(database) or self.memo
+            self._adopt(_checked_memo(database))
         except BaseException:
             database.close()
             raise
@@ -155,18 +236,20 @@ def read_history(state: StateDir, since_s: float = 0, until_s: float = 1e10) -> 
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as database:
             query = "SELECT * FROM history WHERE start_s >= ? AND start_s < ? ORDER BY start_s"
-            return [Row(*row) for row in database.execute(query, [since_s, until_s])]
+            found = database.execute(query, [since_s, until_s])
+            names = [name for name, *_ in found.description]  # An older format has fewer.
+            return [Row(**dict(zip(names, row, strict=True))) for row in found]
     except sqlite3.Error as error:
         raise RunError(f"cannot read the history in {path}: {error}") from None
 
 
-def _memo(database: sqlite3.Connection) -> Memo | None:
+def _memo(database: sqlite3.Connection) -> PersistentState | None:
     stored = database.execute("SELECT CAST(json AS BLOB) FROM memo").fetchone()
-    return Memo.model_validate_json(stored[0]) if stored else None
+    return PersistentState.model_validate_json(stored[0]) if stored else None
 
 
-def _checked_memo(database: sqlite3.Connection) -> Memo | None:
-    """Make a new database ready, or check an old one from end to end."""
+def _checked_memo(database: sqlite3.Connection) -> PersistentState | None:
+    """Make a new database ready, or check an old one from end to end and bring it up to date."""
     try:
         version = database.execute("PRAGMA user_version").fetchone()[0]
         if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
@@ -174,8 +257,8 @@ def _checked_memo(database: sqlite3.Connection) -> Memo | None:
         if version > VERSION:
             raise RunError(f"the state has format {version}, from a newer Loadveil: upgrade, or move {FILE} away")
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 100")
-        if version == 0:
-            database.executescript(SCHEMA)
+        for number, steps in enumerate(MIGRATIONS[version:], version + 1):
+            database.executescript(";".join(["BEGIN", *steps, f"PRAGMA user_version = {number}", "COMMIT"]))
         database.execute(f"SELECT {', '.join(Row._fields)} FROM history LIMIT 0")
         return _memo(database)
     except (ValidationError, UnicodeDecodeError):

@@ -1,4 +1,4 @@
-"""The side service that publishes to an MQTT broker, and takes the pause switch from it."""
+"""The background service that publishes to an MQTT broker, and takes the pause switch from it."""
 
 import json
 import math
@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from controller.config.publishing import MqttSection
 from controller.errors import RunError
+from controller.service.background_services import Host
 from controller.service.control import Request
-from controller.service.sides import Host
 from controller.status.discovery import Topics, announcements
 from controller.status.views import View, public_view, published, unless_stale
 from firmware_bridge.errors import DeviceError

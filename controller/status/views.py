@@ -5,11 +5,16 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from controller.service.status import Mode, Protection, Status
+from controller.service.status import Exposure, Mode, Protection, Status
 
 View = dict[str, Any]
 
 HEADLINES = {Protection.FULL: "Protected", Protection.PARTIAL: "Partly protected", Protection.NONE: "Not protected"}
+YIELDED = {
+    "FUSE": "the main fuse is overloaded, and the battery can relieve it no further",
+    "EXPORT_LIMIT": "the export limit is exceeded, and the battery can take no more",
+    "NO_GRID_CHARGING": "the battery charges from the grid, to keep another limit",
+}
 STALE_S = 30.0
 STALLED = "the service has stopped ticking"
 STATUS = TypeAdapter(Status)
@@ -19,7 +24,16 @@ def unless_stale(status: Status, now_s: float) -> Status:
     """A loop that hangs leaves its last status standing, which must not pass for the present one."""
     if now_s - status.time_s <= STALE_S:
         return status
-    return replace(status, mode=Mode.STOOD_DOWN, protection=Protection.NONE, reason=STALLED, limit=None, readings=None)
+    return replace(
+        status,
+        mode=Mode.STOOD_DOWN,
+        protection=Protection.NONE,
+        reason=STALLED,
+        exposure=Exposure.NOT_STEERING,
+        limit=None,
+        yielded=(),
+        readings=None,
+    )
 
 
 def is_healthy(status: Status) -> bool:
@@ -27,10 +41,14 @@ def is_healthy(status: Status) -> bool:
     return status.mode is not Mode.STOOD_DOWN and status.fault is None
 
 
+def broken_limits(status: Status) -> list[str]:
+    return [YIELDED[name] for name in status.yielded]
+
+
 def full_view(status: Status) -> View:
     """For the household and its technician."""
     view: View = STATUS.dump_python(status, mode="json")
-    return {"headline": HEADLINES[status.protection], **view}
+    return {"headline": HEADLINES[status.protection], **view, "broken_limits": broken_limits(status)}
 
 
 def public_view(status: Status) -> View:
@@ -52,6 +70,8 @@ def published(status: Status, *, with_readings: bool) -> View:
         "protection": status.protection.value,
         "reason": status.reason,
         "limit": status.limit and status.limit.lower(),
+        "exposure": status.exposure and status.exposure.value,
+        "yielded": [name.lower() for name in status.yielded],
         "load_w": now and round(now.load_w),
         "grid_w": now and round(now.grid_w),
         "battery_w": now and round(now.battery_w),

@@ -1,4 +1,4 @@
-"""The side service that serves the page, `/metrics` and `/healthz`.
+"""The background service that serves the page, `/metrics` and `/healthz`.
 
 Each client has a thread, and sees only the latest status and the saved history, so none can hold up the loop.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from controller.errors import RunError
-from controller.service.sides import Host
+from controller.service.background_services import Host
 from controller.status import access, metrics
 from controller.status.views import View, full_view, is_healthy, public_view, published, unless_stale
 from controller.status.week import Week

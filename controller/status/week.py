@@ -49,8 +49,9 @@ def _interval(row: Row, battery: BatterySection) -> View:
     return {
         "start_s": row.start_s,
         "end_s": row.start_s + row.length_s,
-        "load_w": round((row.load_kwh + row.passed_kwh) * w_per_kwh),
-        "grid_w": round((row.grid_kwh + row.passed_kwh) * w_per_kwh),
+        "load_w": None if row.load_kwh is None else round((row.load_kwh + row.passed_kwh) * w_per_kwh),
+        "grid_w": None if row.grid_kwh is None else round((row.grid_kwh + row.passed_kwh) * w_per_kwh),
         "soc_percent": None if usable_percent is None else round(battery.min_soc_percent + usable_percent),
         "protected": round(row.protected_share or 0.0, 3),
+        "observed_s": round(row.watched_s),
     }

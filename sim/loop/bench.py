@@ -10,15 +10,19 @@ from controller.service.loop import Loop
 from controller.service.state_dir import StateDir
 from controller.service.status import Status
 from controller.service.store import Store
+from firmware_bridge.address import Address, parse_address
 from firmware_bridge.bridge import Bridge
+from firmware_bridge.ports import Port
 from firmware_bridge.profiles import RISKS
 from sim.plant import Hardware, Home, Plant, SimulatedClock, connect
-from sim.plant.rig import Wiring
+from sim.plant.rig import MemoryPort, Wiring
+from sim.plant.wire import Bus
 
 Tables = Mapping[str, Mapping[str, object]]
 
 METER = "eastron-sdm630"
 BATTERY = "kostal-plenticore"
+CAR_METER_URL = "tcp://car.invalid"
 MONDAY_S = 1_799_020_800
 """2027-01-04 00:00 UTC."""
 
@@ -41,10 +45,15 @@ class Bench:
         """A new process on the same state. Leaving its `with` block is a clean stop; dropping it is a crash."""
         return Loop(self.config, self.bridge, self.clock, settings=settings, patience_s=None)
 
+    def tick(self, loop: Loop) -> Status:
+        status = loop.tick()
+        self.plant.battery.may_balance = status.balancing
+        return status
+
     def ticks(self, loop: Loop, seconds: float) -> Iterator[Status]:
         until_s = self.clock.monotonic() + seconds
         while self.clock.monotonic() < until_s - 1e-6:
-            yield loop.tick()
+            yield self.tick(loop)
             loop.wait_for_tick()
 
 
@@ -56,12 +65,13 @@ def open_bench(
     *,
     meter: str = METER,
     battery: str = BATTERY,
+    car_meter: str | None = None,
     wiring: Wiring = "memory",
     tables: Tables | None = None,
     start_s: float = MONDAY_S,
     seed: int = 0,
 ) -> Iterator[Bench]:
-    """The config describes `hardware` truly and accepts every risk. `tables` add to it or overrule it."""
+    """The config describes `hardware` truly and accepts every risk. All else is as shipped, or as in `tables`."""
     clock = SimulatedClock(start_s)
     plant = Plant(home, clock, meter, battery, hardware, seed)
     with ExitStack() as stack:
@@ -72,9 +82,18 @@ def open_bench(
             "site": {"timezone": "UTC"},
             "service": {"state_dir": str(state_dir)},
         }
+        car = Bus(plant.car_meter(car_meter), ("meter",), is_rtu=False) if car_meter else None
+        if car:
+            described = {**described, "big_load_meter": {"profile": car_meter, "url": CAR_METER_URL}}
+
+        def open_port(address: Address) -> Port:
+            return (
+                MemoryPort(car, address) if car and address == parse_address(CAR_METER_URL) else rig.open_port(address)
+            )
+
         given = tables or {}
         merged = {name: {**described.get(name, {}), **given.get(name, {})} for name in (*described, *given)}
-        bridge = stack.enter_context(Bridge(clock, rig.open_port))
+        bridge = stack.enter_context(Bridge(clock, open_port))
         yield Bench(plant, clock, Config.model_validate(merged), bridge, key=seed)
 
 
@@ -86,6 +105,5 @@ def _battery_keys(hardware: Hardware) -> dict[str, object]:
         "round_trip_efficiency": hardware.round_trip_efficiency,
         "min_soc_percent": hardware.charge_window_percent[0],
         "max_soc_percent": hardware.charge_window_percent[1],
-        "balance_every_days": 0,  # The plant counts any charge above the window as a violation.
         "accept_risks": list(RISKS),
     }

@@ -1,4 +1,4 @@
-"""`sim study soak`: the gateway service under random faults. The exit status is 1 if it breaks a requirement."""
+"""`sim study soak`: the gateway service under random faults and quirks. It exits with 1 if a requirement breaks."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 LONGEST_DAYS = 400
 RECOVERY_S = 30.0
+CAR_METERS = (None, "eastron-sdm120")
 MEMORY_GROWTH_MIB = 4.0
 ROW = "| {:<23} | {:<28} | {:<7} | {:>5} | {:>6} | {:>10} | {:>11} | {:>12} | {:>8} | {:>7} | {}"
 HEADINGS = ("meter", "battery", "wiring", "hours", "faults", "violations", "left forced", "flash writes", "recovery")
@@ -55,9 +56,9 @@ def _trials(days: float, hours: float) -> list[Trial]:
 
     wirings: tuple[Wiring, ...] = ("tcp", "rtu-tcp", "pty")
     trials = []
-    for meter, battery, wiring in zip(METERS, cycle(BATTERIES), cycle(wirings)):
+    for meter, battery, wiring, car_meter in zip(METERS, cycle(BATTERIES), cycle(wirings), cycle(CAR_METERS)):
         is_modbus = load_profile(MeterProfile, meter).protocol == "modbus"
-        trials.append(Trial(meter, battery, wiring if is_modbus else "pty", hours * HOUR_S, calm_s=400))
+        trials.append(Trial(meter, battery, wiring if is_modbus else "pty", hours * HOUR_S, 400, car_meter=car_meter))
     for battery in ("kostal-plenticore", "victron-ess"):
         trials.append(Trial("eastron-sdm120", battery, "memory", days * DAY_S, calm_s=3600, calm_tick_s=8))
     return [trial for trial in trials if trial.duration_s]
@@ -67,7 +68,8 @@ def _failures(tally: Tally) -> list[str]:
     from controller.service.budget import DAILY_WRITES
 
     broken = {
-        f"commands outside the limits: {dict(tally.violations)}": tally.violations.total(),
+        f"violations: {dict(tally.violations)}": tally.violations.total(),
+        f"false alarms: {dict(tally.false_alarms)}": tally.false_alarms.total(),
         "left forced": tally.left_forced_s,
         "write budget exceeded": tally.most_flash_writes > max(DAILY_WRITES.values()),
         f"slow to recover from {tally.slowest_fault}": tally.slowest_recovery_s > RECOVERY_S,

@@ -37,11 +37,11 @@ def hide_a_step_then_stop_then_die(folder, meter, battery):
     with open_bench(home, HARDWARE, folder / "state", meter=meter, battery=battery, tables=TABLES) as bench:
         plant, profile = bench.plant, bench.config.battery.profile
         with bench.start() as loop:
-            before_w = grid_w(bench, loop, 32)[-1]
+            grid_w(bench, loop, 32)
             assert plant.state().forced
             # Each slow sample and each slow command delays it once.
             grid_w(bench, loop, 12 + 2 * plant.meter_period_s + profile.command_period_s)
-            assert max(abs(watts - before_w) for watts in grid_w(bench, loop, 15)) < 0.2 * 1500
+            assert max(abs(watts - 600) for watts in grid_w(bench, loop, 15)) < 0.2 * 1500
         bench.clock.sleep(61)  # A Kostal rests until its timeout.
         assert not plant.state().forced
         assert not (bench.state.path / OWED).exists()

@@ -43,17 +43,18 @@ def _a_config(config_path):
 
 
 def test_export_has_the_columns_of_a_trace_with_gaps_and_big_loads(loadveil, save_rows):
-    save_rows([Row(1800, 1800, 0.1234564, 0.5, 2.0, 1.0, passed_kwh=5.0), Row(5400, 1800, -0.25, 0.0, None, 0.5)])
+    first = Row(1800, 1800, 0.1234564, 0.5, 2.0, 1.0, passed_kwh=5.0, leaked_bits=0.25)
+    save_rows([first, Row(5400, 1800, -0.25, 0.0, None, 0.5)])
     assert loadveil("export")[1].splitlines() == [
-        "meter_id,time,load_kwh,battery_kwh,grid_kwh,stored_kwh,protected_share",
-        "home,1970-01-01T00:30:00Z,5.123456,0.376544,5.500000,2.000000,1.000000",
-        "home,1970-01-01T01:00:00Z,,,,,",
-        "home,1970-01-01T01:30:00Z,-0.250000,0.250000,0.000000,,0.500000",
+        "meter_id,time,load_kwh,battery_kwh,grid_kwh,stored_kwh,protected_share,passed_kwh,leaked_bits",
+        "home,1970-01-01T00:30:00Z,5.123456,0.376544,5.500000,2.000000,1.000000,5.000000,0.250000",
+        "home,1970-01-01T01:00:00Z,,,,,,,",
+        "home,1970-01-01T01:30:00Z,-0.250000,0.250000,0.000000,,0.500000,0.000000,",
     ]
 
 
 def test_the_simulator_reads_an_export(loadveil, save_rows, tmp_path, capsys):
-    rows = days(3)
+    rows = [row._replace(leaked_bits=0.2) for row in days(3)]
     save_rows(rows[:50] + rows[52:])
     out = tmp_path / "home.csv"
     assert loadveil("export", "--out", out)[0] == 0
@@ -85,7 +86,7 @@ def test_a_new_gateway_learns_what_an_old_one_exported(loadveil, save_rows, tmp_
     (tmp_path / "old.csv").write_text(before)
     (tmp_path / "state").rename(tmp_path / "old-state")
     assert loadveil("learn", tmp_path / "old.csv") == (0, "Learnt 144 intervals of 30 min, 3.0 days.\n")
-    assert loadveil("export")[1] == before.replace(",1.000000\n", ",\n")
+    assert loadveil("export")[1] == before.replace(",2.000000,1.000000,", ",2.000000,,")
 
 
 def test_what_was_learnt_changes_the_first_decisions(make_bench, tmp_path):

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from controller.field.standing import summary
+from controller.field.status_report import summary
 from controller.service import faults
 from controller.service.control import Request, serving
 from controller.service.custody import OWED

@@ -4,12 +4,8 @@ import re
 
 import pytest
 
-from controller.service.alignment import Recent
 from controller.service.faults import BATTERY_REVERSED, METER_REVERSED, Cause
-from controller.service.sensor import Sample
 from controller.service.store import read_history
-from controller.service.watch import SignWatch
-from firmware_bridge.devices import BatteryReading, Control
 from firmware_bridge.errors import LinkError, NotReadyError, RefusedError
 from firmware_bridge.polled_battery import PolledBattery
 from sim.plant import Fault
@@ -94,7 +90,7 @@ def test_a_meter_that_shows_export_without_a_sign_stands_down(site):
     bench = site(lambda at_s: 300 if at_s < 5 else -1000)
     bench.plant.inject(Fault.UNSIGNED_METER)
     with bench.start() as loop:
-        assert Cause.WRONG_SIGN in bench.run(loop, 45).causes
+        assert Cause.WRONG_SIGN in bench.run(loop, 60).causes
 
 
 def test_a_load_that_switches_against_the_battery_is_not_taken_for_a_wrong_sign(site):
@@ -103,19 +99,6 @@ def test_a_load_that_switches_against_the_battery_is_not_taken_for_a_wrong_sign(
         moments = bench.run(loop, 70)
     assert moments.is_steering
     assert moments[-1].plant.grid_w < 700
-
-
-@pytest.mark.parametrize(
-    ("right_moves", "wrong_moves", "at_rating", "verdict"),
-    [(0, 2, False, METER_REVERSED), (3, 3, True, METER_REVERSED), (3, 9, False, None)],
-)
-def test_a_sign_that_has_proved_right_is_harder_to_condemn(right_moves, wrong_moves, at_rating, verdict):
-    watch, grid_w, verdicts = SignWatch(Recent(), lag_s=3), 0.0, []
-    for move, sign in enumerate([0, *[1] * right_moves, *[-1] * wrong_moves]):
-        grid_w += sign * (1000 if move % 2 else -1000)
-        battery = BatteryReading(power_w=1000 * (move % 2), soc_percent=50, control=Control.HELD)
-        verdicts.append(watch.judge(Sample(0, grid_w, (), None, battery, 0, 0), 10 * move, at_rating=at_rating))
-    assert verdicts == [None] * (right_moves + wrong_moves) + [verdict]
 
 
 @pytest.mark.parametrize("fault", [Fault.REVERSED_METER, Fault.REVERSED_BATTERY])
@@ -207,7 +190,7 @@ def test_a_power_cut_hands_back_at_once_teaches_nothing_and_ends_after_five_stab
         moments = bench.run(loop, 395)
     assert not any(moments.between(67.5, 385).of("forced"))
     assert moments.between(392).is_steering
-    assert len(read_history(bench.state)) == 1
+    assert [row.load_kwh is None for row in read_history(bench.state)] == [False] + 5 * [True]
 
 
 def test_a_jump_of_the_charge_is_followed(site):

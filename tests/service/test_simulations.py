@@ -6,11 +6,12 @@ import pytest
 from controller.core.battery import BatterySpec
 from controller.core.settings import Settings
 from controller.errors import InputError
-from controller.service.helm import Helm
+from controller.service.actuator import Actuator
 from sim.commands import main
 from sim.loop import replay
 from sim.loop.bench import MONDAY_S
 from sim.loop.soak import Trial, soak
+from sim.plant import Fault
 from sim.recordings.recording import Recording
 from sim.replay import engine
 from sim.replay.setup import Setup
@@ -46,7 +47,9 @@ def test_a_short_soak_passes(capsys):
 
 
 def test_the_soak_notices_a_battery_that_is_left_forced(monkeypatch):
-    monkeypatch.setattr(Helm, "hand_back", lambda helm: None)
-    tally = soak(Trial("eastron-sdm120", "victron-ess", "memory", duration_s=900, calm_s=1), seed=0)
+    monkeypatch.setattr(Actuator, "hand_back", lambda actuator: None)
+    tally = soak(
+        Trial("eastron-sdm120", "victron-ess", "memory", duration_s=1400, calm_s=1, faults=[Fault.UNPLUGGED]), seed=0
+    )
     assert tally.left_forced_s > 0
     assert tally.slowest_recovery_s > 30

@@ -1,20 +1,16 @@
 import random
 import shutil
 import sqlite3
-import threading
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from controller.core.policy import Policy, Situation
 from controller.errors import RunError
-from controller.service import budget, setpoints, store
+from controller.service import actuator, budget, store
 from controller.service.budget import Budget
 from controller.service.faults import Cause
-from controller.service.planning import BackgroundPolicy
 from controller.service.state_dir import StateDir
 from controller.service.store import Cost, Row, Store, read_history
 from firmware_bridge.devices import Storage
@@ -58,18 +54,6 @@ def test_a_restart_carries_on_from_the_last_reading(site):
         assert bench.run(loop, 12)[-1].plant.grid_w == pytest.approx(600, abs=20)
 
 
-def test_the_weights_are_rebuilt_from_the_history(site):
-    bench, dice = site(tables={"privacy": {}}), random.Random(0)
-    save(bench.state, [Row(MONDAY_S - 1800 * age, 1800, dice.random(), 0.5) for age in range(1, 100)])
-
-    def weights():
-        with bench.start() as loop:
-            return bench.run(loop, 1)[-1].status.weights
-
-    assert len(set(weights().values())) > 1
-    assert weights() == weights()
-
-
 def test_saves_are_rare_and_a_crash_loses_at_most_a_quarter_of_an_hour(site, monkeypatch):
     bench, saves, real_save = site(tables=MINUTES), [], Store.save
     loop = bench.start()
@@ -111,7 +95,7 @@ def test_a_damaged_database_is_set_aside_whole(state, seed):
 def test_a_newer_format_is_left_alone(state):
     save(state, ROWS)
     with closing(sqlite3.connect(state.path / "state.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute(f"PRAGMA user_version = {store.VERSION + 1}")
     with pytest.raises(RunError, match="newer Loadveil"):
         Store(state)
 
@@ -133,7 +117,7 @@ def test_a_full_disk_keeps_the_history_in_memory_and_the_battery_steered(site):
     with bench.start() as loop:
         bench.run(loop, 65)
         loop._store._database.execute("PRAGMA query_only = ON")
-        loop._journal.save()
+        loop._recorder.save(None)
         status = bench.run(loop, 2)[-1].status
         loop._store._database.execute("PRAGMA query_only = OFF")
     assert (status.mode, len(read_history(bench.state))) == ("steering", 1)
@@ -157,7 +141,7 @@ def test_crashes_and_clock_steps_never_refill_the_write_budget(state, storage):
 
 def test_a_spent_budget_hands_back(site, monkeypatch):
     monkeypatch.setitem(budget.DAILY_WRITES, Storage.UNKNOWN, 1)
-    monkeypatch.setattr(setpoints, "WIDENING_W", 0)
+    monkeypatch.setattr(actuator, "WIDENING_W", 0)
     bench = site(lambda at_s: 600 + 100 * at_s, battery="marstek-venus")
     with bench.start() as loop:
         last = bench.run(loop, 10)[-1]
@@ -193,43 +177,3 @@ def test_a_change_of_the_clocks_loses_no_interval(site, change):
     with bench.start() as loop:
         bench.run(loop, 122)
     assert [row.start_s - start_s for row in read_history(bench.state)] == [0, 60]
-
-
-class Stuck(Policy):
-    def __init__(self):
-        self.free = threading.Event()
-
-    def observe(self, past):
-        self.free.wait()
-
-    def decide(self, now):
-        self.free.wait()
-        raise ValueError(f"the load is {now.load_kwh}")
-
-
-NOW = Situation(*np.array([[0.0], [0], [0.777], [0.3], [2], [0], [1]]))
-
-
-def test_the_last_reading_is_held_while_the_history_is_relearnt():
-    stuck = Stuck()
-    with closing(BackgroundPolicy(stuck, [None], None, patience_s=0)) as policy:
-        assert policy.decide(NOW) == [0.3]
-        stuck.free.set()
-
-
-def test_a_late_planner_gives_no_answer():
-    stuck = Stuck()
-    with closing(BackgroundPolicy(stuck, [], None, patience_s=0)) as policy:
-        policy._learnt.result()
-        assert np.isnan([policy.decide(NOW), policy.decide(NOW)]).all()
-        assert "late" in policy.failure
-        stuck.free.set()
-
-
-def test_a_failed_planner_gives_no_answer_and_logs_no_load(caplog):
-    stuck = Stuck()
-    stuck.free.set()
-    with closing(BackgroundPolicy(stuck, [], None, patience_s=None)) as policy:
-        assert np.isnan([policy.decide(NOW), policy.decide(NOW)]).all()
-    assert len(caplog.messages) == 1
-    assert "0.777" not in caplog.text

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 
-from controller.service.alignment import Aligner
 from controller.service.status import Mode, Protection
 from sim.plant import Fault
 from sim.plant.catalogue import BATTERIES
 
 
 def kettle(at_s):
-    return 600 + 1500 * (20.3 <= at_s < 70.3)
+    return 600 + 1500 * (20.3 <= at_s < 80.3)
 
 
 @pytest.mark.parametrize("battery", BATTERIES)
@@ -16,8 +15,9 @@ def kettle(at_s):
 def test_a_step_is_hidden_in_time_and_without_oscillation(site, battery, meter, within_s):
     bench = site(kettle, meter=meter, battery=battery, hardware={"lag_s": 3})
     with bench.start() as loop:
-        moments = bench.run(loop, 110)
-    for start_s, end_s, direction in [(20.3, 70, -1), (70.3, 110, 1)]:
+        moments = bench.run(loop, 135)
+    within_s += bench.config.battery.profile.command_period_s  # The maker allows no quicker pace.
+    for start_s, end_s, direction in [(20.3, 80, -1), (80.3, 135, 1)]:
         assert moments.between(start_s + within_s, end_s).of("grid_w") == pytest.approx(
             [600] * len(moments.between(start_s + within_s, end_s)), abs=0.2 * 1500
         )
@@ -26,17 +26,15 @@ def test_a_step_is_hidden_in_time_and_without_oscillation(site, battery, meter, 
     assert not bench.plant.violations
 
 
-@pytest.mark.parametrize("skew_s", [-2, -1, 0, 1, 2])
+@pytest.mark.parametrize("device", ["meter", "battery"])
 @pytest.mark.parametrize("lag_s", [1, 3, 6])
-def test_a_skew_between_the_readings_does_not_ring(skew_s, lag_s):
-    aligner, commands_w = Aligner(lag_s), [0.0] * 10
-    for now_s in range(10, 60):
-        load_w = 600 + 1500 * (now_s >= 20)
-        aligner.measured.add(now_s, commands_w[now_s - lag_s - max(skew_s, 0)])
-        grid_w = load_w + commands_w[now_s - lag_s + min(skew_s, 0)]
-        commands_w.append(600 - aligner.estimate(grid_w, now_s, 1).load_w)
-        aligner.commanded.add(now_s, commands_w[-1])
-    assert commands_w[20:] == [-1500] * 40
+def test_a_skew_between_the_readings_does_not_ring(site, device, lag_s):
+    bench = site(lambda at_s: 600 + 1500 * (at_s >= 30), hardware={"lag_s": lag_s})
+    bench.plant.inject(Fault.OLD_READINGS, device=device, amount=2)
+    with bench.start() as loop:
+        moments = bench.run(loop, 70)
+    assert max(np.diff(moments.between(32).of("battery_w"))) < 30
+    assert moments[-1].plant.battery_w == pytest.approx(-1500, abs=30)
 
 
 @pytest.mark.parametrize("period_s", [4, 7, 12])
@@ -94,7 +92,8 @@ def test_discharge_is_cut_at_once_and_reversed_only_after_a_dwell(site):
 
 
 def test_a_derated_battery_is_no_fault_and_winds_nothing_up(site):
-    bench = site(lambda at_s: 600 + 2000 * (5 <= at_s < 65), battery="marstek-venus")
+    tables = {"privacy": {"policy": "best-effort", "cover_exports": False}}
+    bench = site(lambda at_s: 600 + 2000 * (5 <= at_s < 65), battery="marstek-venus", tables=tables)
     bench.plant.inject(Fault.DERATING, amount=0.4)
     with bench.start() as loop:
         moments = bench.run(loop, 85)
@@ -109,7 +108,7 @@ def test_the_interval_lands_on_its_target_despite_the_lag(site):
     )
     with bench.start() as loop:
         state = bench.run(loop, 300)[-1].plant
-    assert state.import_kwh == pytest.approx(0.6 / 12, rel=0.015)
+    assert state.import_kwh - state.export_kwh == pytest.approx(0.6 / 12, rel=0.015)
 
 
 def test_the_default_policy_protects_from_the_first_minute(site):

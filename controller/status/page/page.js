@@ -9,7 +9,9 @@ const SHOWN_EVENTS = 6;
 const RESTING_W = 50;
 
 // Times are the gateway's, since a phone's clock may differ from it.
-const page = { view: null, nowS: Date.now() / 1000, live: [], history: [], intervalS: 1800, pointedS: null };
+const page = {
+  view: null, nowS: Date.now() / 1000, live: [], observed: [], history: [], intervalS: 1800, pointedS: null,
+};
 
 const byId = (id) => document.getElementById(id);
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replaceAll("`", "");
@@ -46,8 +48,8 @@ function showReadings(now) {
   byId("charge").textContent = now ? percent(now.soc_percent) : "–";
 }
 
-function showTrouble({ fault, warnings, events }) {
-  const hints = [...(fault?.hints ?? []), ...warnings];
+function showTrouble({ fault, warnings, events, broken_limits: brokenLimits }) {
+  const hints = [...(fault?.hints ?? []), ...brokenLimits, ...warnings];
   byId("attention").hidden = !hints.length;
   byId("hints").replaceChildren(...hints.map((hint) => element("li", sentence(hint))));
   byId("no-events").hidden = events.length > 0;
@@ -64,13 +66,14 @@ function showCost(cost) {
     + `${cost.bill.toFixed(2)}, against ${cost.bill_without_battery.toFixed(2)} without a battery.`;
 }
 
-// Time without data counts as unprotected, from the first interval to the last that should have been saved by now.
+// From when the service first ran, to the last interval that should have been saved by now. While it was stopped, the
+// home was not protected.
 function protectedShare(sinceS) {
-  const intervals = since(page.history, sinceS);
+  const intervals = since(page.observed, sinceS);
   if (!intervals.length) return 0;
-  const fromS = Math.max(page.history[0].start_s, Math.min(intervals[0].start_s, sinceS));
+  const fromS = Math.max(page.observed[0].end_s - page.observed[0].observed_s, Math.min(intervals[0].start_s, sinceS));
   const toS = Math.max(intervals.at(-1).end_s, page.nowS - page.intervalS - UNSAVED_S);
-  return total(intervals, (each) => each.protected) * 3600 / (toS - fromS);
+  return intervals.reduce((sum, each) => sum + each.protected * each.observed_s, 0) / (toS - fromS);
 }
 
 function showShares() {
@@ -78,7 +81,7 @@ function showShares() {
   byId("shares").replaceChildren(...periods.flatMap(([label, spanS]) => {
     const bar = Object.assign(element("progress"), { ariaLabel: label });
     bar.value = protectedShare(page.nowS - spanS);
-    const text = page.history.length ? percent(100 * bar.value) : "–";
+    const text = page.observed.length ? percent(100 * bar.value) : "–";
     return [element("dt", label), element("dd", bar, element("span", text))];
   }));
 }
@@ -131,7 +134,8 @@ function takeStatus(status) {
 }
 
 function takeHistory(history) {
-  page.history = history.intervals;
+  page.observed = history.intervals;
+  page.history = history.intervals.filter((each) => each.load_w !== null);
   page.intervalS = history.interval_s;
 }
 

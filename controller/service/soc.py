@@ -14,12 +14,9 @@ ROUNDING_PERCENT = 0.5
 LONGEST_COUNT_S = 10.0
 TOUCH_PERCENT = 0.05
 CLEAR_PERCENT = 2.0
-OWN_FLOOR_BELOW_PERCENT = 30.0
-OWN_CEILING_ABOVE_PERCENT = 85.0
-"""Where a battery's own limits are usually set."""
 
 
-class Gauge:
+class SocEstimator:
     def __init__(self, section: BatterySection) -> None:
         self._section = section
         self._floor_percent = max(section.min_soc_percent, section.backup_reserve_percent)
@@ -45,16 +42,6 @@ class Gauge:
         elif self.is_full:
             percent = max(percent, self._section.max_soc_percent)
         return self._section.stored_kwh(percent)
-
-    def excuses(self, refused_w: float, reading: BatteryReading) -> bool:
-        """Whether a limit set on the battery itself explains why it stays idle. If so, that now counts as the end."""
-        if refused_w < 0 and reading.soc_percent <= OWN_FLOOR_BELOW_PERCENT:
-            self._empty_until_percent = reading.soc_percent + CLEAR_PERCENT
-            return True
-        if refused_w > 0 and reading.soc_percent >= OWN_CEILING_ABOVE_PERCENT:
-            self._full_until_percent = reading.soc_percent - CLEAR_PERCENT
-            return True
-        return False
 
     def _counted_percent(self, reading: BatteryReading, now_s: float) -> float:
         reported = reading.soc_percent

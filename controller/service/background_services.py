@@ -1,4 +1,4 @@
-"""Side services: what runs beside the control loop, on threads of its own, from a start or reload to the next."""
+"""Background services: what runs beside the control loop, on threads of its own, from a start or reload to the next."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,7 +11,7 @@ from controller.service.status import Status
 
 
 class Host(Protocol):
-    """What a side service may use, from any thread. History comes from `store.read_history`."""
+    """What a background service may use, from any thread. History comes from `store.read_history`."""
 
     config: Config
     settings: Settings
@@ -23,13 +23,13 @@ class Host(Protocol):
         """Show a warning in the status, in place of the last on that topic. None withdraws it."""
 
 
-SideService = Callable[[Host], AbstractContextManager[object]]
+BackgroundService = Callable[[Host], AbstractContextManager[object]]
 """Entering starts it and leaving stops it; neither may block for long. One that cannot start raises `OSError` or
 `RunError`, and the battery is steered without it."""
 
-SIDE_SERVICES: dict[str, Callable[[Config], object]] = {
+BACKGROUND_SERVICES: dict[str, Callable[[Config], object]] = {
     "controller.service.price_feed:feeding_prices": lambda config: config.tariff and config.tariff.dynamic_prices,
     "controller.status.web:serving_page": lambda config: config.status.enabled,
     "controller.status.mqtt:publishing": lambda config: config.mqtt,
 }
-"""Each `SideService` by name, with the condition under which it is imported and started."""
+"""Each `BackgroundService` by name, with the condition under which it is imported and started."""

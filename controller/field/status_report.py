@@ -1,10 +1,11 @@
-"""The service's standing, for a technician: asked for, put into words, and paused."""
+"""The service's status, for a technician: asked for, put into words, and paused."""
 
 import sys
 import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 from controller.config import ConfigError, load_config
@@ -14,9 +15,9 @@ from controller.errors import RunError
 from controller.service.control import Request, ask, ownership
 from controller.service.custody import OWED
 from controller.service.state_dir import StateDir
-from controller.service.status import Mode, Protection, Status
+from controller.service.status import Exposure, Mode, Protection, Status
 from controller.service.store import Store
-from controller.status.views import HEADLINES, unless_stale
+from controller.status.views import HEADLINES, broken_limits, unless_stale
 
 LABEL_WIDTH = 10
 SHOWN_EVENTS = 5
@@ -38,7 +39,9 @@ def present_status(state: StateDir, now_s: float) -> tuple[Status, bool]:
     is_owed = (state.path / OWED).exists()
     warnings = ("the battery has not been handed back: run `loadveil release`",) * is_owed
     reason = "the service is not running"
-    return Status(now_s, Mode.STOOD_DOWN, Protection.NONE, reason, holds_battery=is_owed, warnings=warnings), False
+    return Status(
+        now_s, Mode.STOOD_DOWN, Protection.NONE, reason, Exposure.NOT_STEERING, holds_battery=is_owed, warnings=warnings
+    ), False
 
 
 def set_paused(state: StateDir, *, paused: bool) -> bool:
@@ -46,8 +49,7 @@ def set_paused(state: StateDir, *, paused: bool) -> bool:
     if ask(state, Request.PAUSE if paused else Request.RESUME):
         return True
     with ownership(state), closing(Store(state)) as store:
-        store.memo.paused = paused
-        if not store.save():
+        if not store.set_paused(paused):
             raise RunError(store.failure)
     return False
 
@@ -64,21 +66,31 @@ def summary(status: Status) -> str:
 def _rows(status: Status) -> Iterator[tuple[str, str]]:
     for hint in status.fault.hints if status.fault else ():
         yield "Check", hint
-    for warning in status.warnings:
+    for warning in (*broken_limits(status), *status.warnings):
         yield "Warning", warning
     if now := status.readings:
         yield "Now", f"the home uses {now.load_w:z.0f} W, and the meter sees {now.grid_w:z.0f} W"
+        if now.passing_w >= 1:
+            yield "Big load", f"{now.passing_w:.0f} W of that passes through to the meter"
         asked = f" (asked for {now.command_w:+z.0f} W)" if status.mode is Mode.STEERING else ""
         yield "Battery", f"{now.battery_w:+z.0f} W{asked}, {now.soc_percent:.0f} % charged"
     if status.mode is Mode.STEERING:
         yield "Limit", status.limit.lower().replace("_", " ") if status.limit else "none binds"
+    if status.leaked_bits_per_day is not None:
+        bound = f"at most about {status.leaked_bits_per_day:.0f} bits a day"
+        yield "Leak", f"{bound}: an upper bound on what the last 24 hours' readings told of the load"
     if status.weights:
         heaviest_first = sorted(status.weights.items(), key=lambda item: -item[1])
         yield "Experts", ", ".join(f"{name} {weight:.0%}" for name, weight in heaviest_first)
     if status.lag_s is not None and status.meter_period_s:
-        yield "Timing", f"battery lag {status.lag_s:g} s, a meter reading every {max(status.meter_period_s, 1):.0f} s"
+        dead_time = "" if status.dead_time_s is None else f" and {status.dead_time_s:g} s until the meter shows it"
+        yield (
+            "Timing",
+            f"battery lag {status.lag_s:g} s{dead_time}, a meter reading every {max(status.meter_period_s, 1):.0f} s",
+        )
     if cost := status.cost:
         since = time.strftime("%Y-%m-%d", time.localtime(cost.since_s))
         yield "Cost", f"{cost.bill:.2f} since {since}, against {cost.bill_without_battery:.2f} without a battery"
     for event in reversed(status.events[-SHOWN_EVENTS:]):
-        yield "Fault", f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(event.time_s))} {event.fault.message}"
+        lasted = "" if event.end_s is None else f", for {timedelta(seconds=round(max(event.end_s - event.time_s, 0)))}"
+        yield "Fault", f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(event.time_s))} {event.fault.message}{lasted}"

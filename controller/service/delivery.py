@@ -1,0 +1,177 @@
+"""Judges the battery by measured power, since a write that is accepted and read back proves nothing.
+
+A battery that stops short of a command is at a limit of its own: a cap in the maker's app, derating, or an end of its
+own charge window. That is no fault. One that can be moved neither up nor down, or that goes its own way, is faulty.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from controller.service import faults
+from controller.service.faults import Fault
+from controller.service.response import Timing
+from controller.service.sensor import Sample
+from controller.service.signals import Recent, Setpoint
+from models.days import DAY_S, HOUR_S
+
+IDLE_W = 60.0
+SHORTFALL_W = 200.0
+"""A smaller one proves nothing: inverters have dead bands, and their readings have offsets."""
+SHORTFALL_SHARE = 0.15
+WAKING_S = 8.0
+"""On top of the settling time, for an inverter in standby."""
+CAP_MEMORY_S = HOUR_S
+
+LIMIT_CONFIRMED_S = 120.0
+LIMIT_MEMORY_S = DAY_S
+SAME_PERCENT = 1.5
+HICCUP_S = 15.0
+"""A battery that gives power for this long was not at an end after all."""
+
+OVERSHOOT = 0.25
+ASTRAY_DOUBT_S = 5.0
+ASTRAY_PATIENCE_S = 25.0
+FORGIVENESS = 0.1
+"""A second of following makes up for this much of a second astray, so a loop that swings is caught too."""
+OPPOSITION = 3
+"""A second of doing the very opposite counts this many times."""
+MIRROR_TOLERANCE = 0.3
+LONGEST_STEP_S = 3.0
+
+CHARGING, DISCHARGING = 1, -1
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    most_in_w: float = math.inf
+    """Where the battery has lately stopped short of a command."""
+    most_out_w: float = math.inf
+    floor_percent: float | None = None
+    """Where it has gone on refusing to discharge."""
+    ceiling_percent: float | None = None
+    is_at_floor: bool = False
+    """Whether it has lately refused at about the present charge."""
+    is_at_ceiling: bool = False
+    puzzled_s: float = -math.inf
+    """When it last began to do something that a test should look into."""
+    verdict: Fault | None = None
+
+
+class _Cap(NamedTuple):
+    power_w: float
+    soc_percent: float
+    first_s: float
+    last_s: float
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.last_s - self.first_s >= LIMIT_CONFIRMED_S
+
+
+class DeliveryMonitor:
+    def __init__(self, *, takes_grid_target: bool) -> None:
+        self._takes_grid_target = takes_grid_target
+        self._caps: dict[int, _Cap] = {}
+        self._ends: dict[int, _Cap] = {}
+        """Each by direction. An end is a cap of nothing, which holds at one state of charge."""
+        self._still_w, self._still_since_s = math.nan, 0.0
+        self._giving_since_s = dict.fromkeys((CHARGING, DISCHARGING), 0.0)
+        self._side, self._short_since_s = 0, 0.0
+        self._failed_sides: set[int] = set()
+        self._astray_s = self._mean_miss_w = self._last_s = 0.0
+        self._puzzled_s = -math.inf
+
+    def update(
+        self, sample: Sample, load_w: float, sent: Setpoint | None, commanded: Recent, timing: Timing
+    ) -> Delivery:
+        elapsed_s, self._last_s = min(sample.at_s - self._last_s, LONGEST_STEP_S), sample.at_s
+        verdict = None
+        if sent is None:
+            self._still_w, self._astray_s, self._puzzled_s = math.nan, 0.0, -math.inf
+            self._caps.clear()
+        else:
+            self._find_shortfall(sample, sent.power_w, timing)
+            verdict = self._judge_straying(sample, load_w, sent, commanded, timing, elapsed_s)
+            if len(self._failed_sides) == 2:
+                verdict = faults.NOT_FOLLOWING
+                self._ends.clear()
+        self._drop_disproved(sample)
+        sides, ends, soc_percent = (DISCHARGING, CHARGING), self._ends, sample.battery.soc_percent
+        out_w, in_w = (self._caps[side].power_w if side in self._caps else math.inf for side in sides)
+        floor, ceiling = (
+            ends[side].soc_percent if side in ends and ends[side].is_confirmed else None for side in sides
+        )
+        at_floor, at_ceiling = (side in ends and abs(ends[side].soc_percent - soc_percent) < 1 for side in sides)
+        return Delivery(in_w, out_w, floor, ceiling, at_floor, at_ceiling, self._puzzled_s, verdict)
+
+    def _find_shortfall(self, sample: Sample, asked_w: float, timing: Timing) -> None:
+        now_s, battery_w, soc_percent = sample.at_s, sample.battery.power_w, sample.battery.soc_percent
+        is_short = abs(asked_w - battery_w) >= max(SHORTFALL_W, SHORTFALL_SHARE * abs(asked_w))
+        side = is_short * (CHARGING if asked_w > battery_w else DISCHARGING)
+        if not abs(battery_w - self._still_w) < IDLE_W:
+            self._still_w, self._still_since_s, self._side, self._failed_sides = battery_w, now_s, 0, set()
+        if side != self._side:
+            self._side, self._short_since_s = side, now_s
+        if not side or now_s - self._short_since_s < timing.settling_s + WAKING_S * (not self._failed_sides):
+            return
+        self._failed_sides.add(side)
+        if side * battery_w <= -IDLE_W:
+            return
+        cap = _Cap(max(side * battery_w, 0.0), soc_percent, now_s, now_s)
+        end = self._ends.get(side)
+        is_known_end = end is not None and cap.power_w < IDLE_W and abs(soc_percent - end.soc_percent) <= SAME_PERCENT
+        if side not in self._caps and not is_known_end:
+            self._puzzled_s = now_s
+        self._caps[side] = cap
+        if cap.power_w < IDLE_W:
+            self._ends[side] = end._replace(last_s=now_s) if end and is_known_end else cap
+
+    def _drop_disproved(self, sample: Sample) -> None:
+        now_s, battery = sample.at_s, sample.battery
+        for side, cap in list(self._caps.items()):
+            has_left_end = cap.power_w < IDLE_W and side * (cap.soc_percent - battery.soc_percent) > SAME_PERCENT
+            if side * battery.power_w > cap.power_w + 2 * IDLE_W or has_left_end or now_s - cap.last_s > CAP_MEMORY_S:
+                del self._caps[side]
+        for side, end in list(self._ends.items()):
+            if side * battery.power_w < IDLE_W:
+                self._giving_since_s[side] = now_s
+            was_a_hiccup = not end.is_confirmed and now_s - self._giving_since_s[side] > HICCUP_S
+            has_passed = side * (battery.soc_percent - end.soc_percent) > SAME_PERCENT
+            if was_a_hiccup or has_passed or now_s - end.last_s > LIMIT_MEMORY_S:
+                del self._ends[side]
+
+    def _judge_straying(
+        self, sample: Sample, load_w: float, sent: Setpoint, commanded: Recent, timing: Timing, elapsed_s: float
+    ) -> Fault | None:
+        """Whether the battery gives power that it was not asked for."""
+        now_s, battery_w = sample.at_s, sample.battery.power_w
+        commanded_w = commanded.since(now_s - timing.settling_s)
+        if self._takes_grid_target:
+            # Such a battery answers the load before we hear of it, so only a meter off its target counts against it.
+            miss_w = sample.meter.power_w - sent.value_w
+            self._mean_miss_w += (miss_w - self._mean_miss_w) * elapsed_s / timing.settling_s
+            if min(abs(miss_w), abs(self._mean_miss_w)) < SHORTFALL_W:
+                self._astray_s = 0.0
+            commanded_w.append(battery_w - miss_w)
+        # A hybrid inverter stores the solar surplus that it could not export, whatever it is told.
+        most_w = max(max(commanded_w) * (1 + OVERSHOOT), -load_w, 0.0) + SHORTFALL_W
+        least_w = min(min(commanded_w) * (1 + OVERSHOOT), 0.0) - SHORTFALL_W
+        if least_w <= battery_w <= most_w:
+            self._astray_s = max(self._astray_s - FORGIVENESS * elapsed_s, 0.0)
+            return None
+        has_moved = now_s - self._still_since_s < timing.settling_s
+        opposes = (
+            has_moved
+            and not self._takes_grid_target
+            and any(
+                abs(battery_w + power_w) < MIRROR_TOLERANCE * abs(power_w)
+                for power_w in commanded.since(now_s - 2 * timing.settling_s)
+            )
+        )
+        before_s, self._astray_s = self._astray_s, self._astray_s + elapsed_s * (OPPOSITION if opposes else 1)
+        if before_s < ASTRAY_DOUBT_S <= self._astray_s:
+            self._puzzled_s = now_s
+        if self._astray_s <= ASTRAY_PATIENCE_S + timing.settling_s * self._takes_grid_target:
+            return None
+        return faults.BATTERY_REVERSED if opposes else faults.NOT_FOLLOWING

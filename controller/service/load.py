@@ -1,0 +1,147 @@
+"""Works out the home's load, and whether it switches faster than the battery can follow."""
+
+import math
+import statistics
+from collections import deque
+from itertools import pairwise
+from typing import NamedTuple
+
+from controller.service.moves import TELLING_W
+from controller.service.response import JITTER_S, LONGEST_SKEW_S, RAMP_S, Timing
+from controller.service.signals import Recent
+
+SWING_W = 300.0
+"""Less is not worth giving up any hiding for."""
+FASTEST_CYCLE_S = 24.0
+CYCLE_IN_DEAD_TIMES = 7.0
+"""Each edge of a followed load shows in full for a dead time, and then the next shows in reverse. Below about this
+period that adds up to more than the load itself."""
+LONGEST_CYCLE_S = 150.0
+OUTLASTING = 1.3
+CYCLES_KEPT = 8
+FEWEST_EDGES_TO_FORESEE = 5
+
+
+class LoadEstimator:
+    """The load is grid power less battery power, but the two are not sampled at the same instant.
+
+    While the battery moves, the skew between them looks like a change of load. Answering that moves the battery again,
+    and the loop rings. The skew is never known exactly, but the range that the battery's power was in is: its readings
+    over the longest skew, stretched towards the commands that are on their way. The estimate stands until a meter
+    sample rules it out, so a move of the battery alone never moves it.
+    """
+
+    def __init__(self) -> None:
+        self._load_w: float | None = None
+
+    def update(
+        self, grid_w: float, now_s: float, period_s: float, measured: Recent, commanded: Recent, timing: Timing
+    ) -> float:
+        """Take in a fresh meter sample, which tells of some time in the last `period_s`."""
+        newest_s = now_s - timing.shortest_skew_s + JITTER_S
+        # While nothing is commanded nothing can ring, so an unknown skew is taken for none.
+        skew_s = timing.longest_skew_s if commanded.since(now_s) or timing.skew_s is not None else 0.0
+        measured_w = measured.since(now_s - period_s - skew_s - JITTER_S, newest_s)
+        latest_w, low_w, high_w = measured_w[-1], min(measured_w), max(measured_w)
+        # The battery's reading may be the later one, so the meter may show a command that the battery does not yet.
+        ahead_s = timing.slowest_lag_s + JITTER_S + (LONGEST_SKEW_S if timing.skew_s is None else 0.0)
+        if newest_s > now_s and (commanded_w := commanded.since(now_s - ahead_s, now_s - timing.soonest_s)):
+            # A battery that cannot reach a steady command is not on its way there.
+            lately_w = commanded.since(now_s - ahead_s - RAMP_S)
+            moved_w = max(lately_w) - min(lately_w)
+            low_w = min(low_w, max(min(commanded_w), latest_w - moved_w))
+            high_w = max(high_w, min(max(commanded_w), latest_w + moved_w))
+
+        likeliest_w = grid_w - measured.at(now_s - (timing.skew_s or 0.0) + 0.25)
+        previous_w = likeliest_w if self._load_w is None else self._load_w
+        self._load_w = min(max(previous_w, grid_w - high_w), grid_w - low_w)
+        if abs(self._load_w - previous_w) > TELLING_W and timing.skew_s is not None:
+            self._load_w = min(max(likeliest_w, grid_w - high_w), grid_w - low_w)
+        return self._load_w
+
+
+class Pulses(NamedTuple):
+    mean_w: float
+    lowest_w: float
+    highest_w: float
+    coming_w: float
+    """The load over the next second if it keeps time, and else the mean. A battery that takes a grid target answers
+    each pulse by itself, and stands still only if the target pulses in step."""
+
+
+class PulseDetector:
+    """A load pulses from the start of its second short cycle, until it stays on or off longer than it lately has."""
+
+    def __init__(self) -> None:
+        self._load = Recent(2 * LONGEST_CYCLE_S)
+        self._edges_s: deque[float] = deque(maxlen=2 * CYCLES_KEPT + 1)
+        """When the load turned, by turns up and down, for as long as its cycles have been short."""
+        self._direction = 0
+        self._extreme_w = math.nan
+        self._mean_w = self._duty = math.nan
+
+    def update(self, load_w: float, now_s: float, period_s: float, timing: Timing) -> Pulses | None:
+        self._load.add(now_s, load_w)
+        edges_s = self._edges_s
+        if self._has_turned(load_w):
+            edges_s.append(now_s)
+            slowest_s = min(
+                max(FASTEST_CYCLE_S, CYCLE_IN_DEAD_TIMES * (timing.dead_time_s + period_s)), LONGEST_CYCLE_S
+            )
+            while len(edges_s) > 2 and now_s - edges_s[-3] > slowest_s:
+                edges_s.popleft()
+            if len(edges_s) > 2:
+                self._average_cycles()
+        if len(edges_s) < 3:
+            return None
+        like_phases_s = [end_s - start_s for start_s, end_s in pairwise(edges_s)][-2::-2]
+        if now_s - edges_s[-1] > OUTLASTING * max(like_phases_s) + period_s + JITTER_S:
+            return None
+        late_s = (timing.skew_s or 0.0) + period_s
+        if (high_share := self._foresee(now_s + late_s)) is None:
+            samples = self._load.samples_since(edges_s[(len(edges_s) + 1) % 2])
+            lowest_w, highest_w = (extreme(watts for _, watts in samples) for extreme in (min, max))
+            return Pulses(self._mean_w, lowest_w, highest_w, self._mean_w)
+        # Every cycle is like the last, so the last one alone shows at once what the rest of the home does.
+        loads_w = self._load.since(edges_s[-3])
+        lowest_w, highest_w = min(loads_w), max(loads_w)
+        mean_w, coming_w = (lowest_w + share * (highest_w - lowest_w) for share in (self._duty, high_share))
+        return Pulses(mean_w, lowest_w, highest_w, coming_w)
+
+    def _foresee(self, time_s: float) -> float | None:
+        """How likely the meter is to show the load on at `time_s`, if the load keeps time as a hob does."""
+        if len(self._edges_s) < FEWEST_EDGES_TO_FORESEE:
+            return None
+        edges_s = list(self._edges_s)[::-1]
+        same_s, other_s = edges_s[::2], edges_s[1::2]
+        cycle_s = -statistics.linear_regression(range(len(same_s)), same_s).slope
+        lasts_s = [[at_s + age * cycle_s for age, at_s in enumerate(times_s)] for times_s in (same_s, other_s)]
+        if any(max(times_s) - min(times_s) > JITTER_S for times_s in lasts_s):
+            return None
+        # Each earlier cycle has a say, which softens an edge that falls between two samples.
+        alike = statistics.fmean(
+            (time_s - at_s + 0.5) % cycle_s < (before_s - at_s) % cycle_s
+            for at_s, before_s in zip(*lasts_s, strict=False)
+        )
+        return alike if self._direction > 0 else 1 - alike
+
+    def _has_turned(self, load_w: float) -> bool:
+        if math.isnan(self._extreme_w) or (load_w - self._extreme_w) * self._direction > 0:
+            self._extreme_w = load_w
+        if abs(load_w - self._extreme_w) < SWING_W:
+            return False
+        self._direction, self._extreme_w = 1 if load_w > self._extreme_w else -1, load_w
+        return True
+
+    def _average_cycles(self) -> None:
+        """Over the whole cycles that are kept: the mean, and where it lies between a cycle's lowest and highest."""
+        area_ws = floor_ws = range_ws = span_s = 0.0
+        for end_s, start_s in pairwise(list(self._edges_s)[::-2]):
+            cycle = [each for each in self._load.samples_since(start_s) if each[0] <= end_s]
+            if len(cycle) > 1:
+                lowest_w, highest_w = (extreme(watts for _, watts in cycle) for extreme in (min, max))
+                area_ws += sum(watts * (next_s - at_s) for (at_s, watts), (next_s, _) in pairwise(cycle))
+                cycle_s = cycle[-1][0] - cycle[0][0]
+                floor_ws, range_ws = floor_ws + lowest_w * cycle_s, range_ws + (highest_w - lowest_w) * cycle_s
+                span_s += cycle_s
+        self._mean_w, self._duty = area_ws / span_s, (area_ws - floor_ws) / range_ws

@@ -1,0 +1,278 @@
+"""Measures how the plant answers: how late, and with which sign.
+
+Each step of the setpoint should come back twice: as a move of the battery's reading, after its *lag*, and as an *echo*
+of the same size on the meter, a *skew* after that. Their sum is the loop's dead time. An echo counts only if it comes
+after the command, so the load that caused a command is never taken for its answer.
+
+A load that switches at the same moment can hide an echo or fake one. So one move is only a vote, and only the answers
+to the supervisor's tests, which no load has caused, can condemn a device.
+"""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from controller.service import faults
+from controller.service.faults import Fault
+from controller.service.moves import LONGEST_LAG_S, TELLING_W, Move, MoveFinder, half_way_s, is_like, rms
+from controller.service.sensor import Sample
+from controller.service.signals import Recent, Setpoint
+from firmware_bridge.profiles import BatteryProfile
+
+USUAL_LAG_S = 3.0
+LONGEST_SKEW_S = 14.0
+JITTER_S = 2.0
+"""Readings are polled, so each may be this much earlier or later than the last measurement says."""
+RAMP_S = 8.0
+"""How long a battery may take to reach a command once it has set off."""
+MEASUREMENTS_KEPT = 5
+REALIGNING_S = 16.0
+MEMORY_S = 2 * LONGEST_LAG_S
+
+VOTES_TO_CONDEMN = 3
+LEVEL_S = 5.0
+CLEAR_OF_LOAD = 1.3
+"""A move this many times the load's usual change shows in the meter's level, even where no echo can be made out."""
+ON_TARGET_S = 12.0
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    lag_s: float
+    """From a command until the battery's reading is half way."""
+    slowest_lag_s: float
+    skew_s: float | None
+    """From then until the meter's is. None until it has been measured."""
+    shortest_skew_s: float
+    longest_skew_s: float
+    soonest_s: float
+    """The meter shows nothing of a command before this."""
+    command_period_s: float
+    """A slow battery takes only one command in this time, so the next may have to wait."""
+
+    @property
+    def dead_time_s(self) -> float:
+        return max(self.lag_s + (self.skew_s or 0.0), 0.0) + self.command_period_s / 2
+
+    @property
+    def settling_s(self) -> float:
+        """By then the battery's reading has reached a command."""
+        return self.slowest_lag_s + JITTER_S + RAMP_S
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """The votes since the battery was taken."""
+
+    shown_s: float = -math.inf
+    """When the battery and the meter last answered a command rightly."""
+    tested_s: float = -math.inf
+    """The tests made by then have been answered, or given up as hidden by the load."""
+    failed_tests: float = 0
+    """Less those that have passed since."""
+    suspect: Fault | None = None
+
+    @property
+    def verdict(self) -> Fault | None:
+        return self.suspect if self.failed_tests >= VOTES_TO_CONDEMN else None
+
+
+class _Echo(NamedTuple):
+    span_s: float
+    is_right: bool
+    earliest_s: float
+    """The samples between which the meter passed half way."""
+    latest_s: float
+
+
+class ResponseMonitor:
+    """`lag_s` and `skew_s` are what is known beforehand. Measurements soon outvote them."""
+
+    def __init__(self, battery: BatteryProfile, lag_s: float | None, skew_s: float | None) -> None:
+        self._takes_grid_target = battery.takes == "grid-target"
+        self._command_period_s = battery.command_period_s
+        self._lags_s = deque([USUAL_LAG_S if lag_s is None else lag_s], maxlen=MEASUREMENTS_KEPT)
+        self._skews_s = deque([] if skew_s is None else [(skew_s, skew_s)], maxlen=MEASUREMENTS_KEPT)
+        """Each as the range that it lies in."""
+        self._soonest_s: deque[float] = deque(maxlen=MEASUREMENTS_KEPT)
+        self._battery, self._meter, self._targets = Recent(MEMORY_S), Recent(MEMORY_S), Recent(MEMORY_S)
+        self._finder: MoveFinder | None = None
+        self._moves: deque[Move] = deque()
+        """Those that the meter has yet to show."""
+        self._echoed_s = self._levelled_s = self._realigned_s = self._moved_s = -math.inf
+        self._levelled_w = math.nan
+        self.timing = self._timing()
+        self.response = Response()
+
+    def update(self, sample: Sample, sent: Setpoint | None, period_s: float) -> None:
+        """`sent` went out just after the previous sample. `period_s` is the meter's."""
+        now_s, battery_w, grid_w = sample.at_s, sample.battery.power_w, sample.meter.power_w
+        self._battery.add(now_s, battery_w)
+        if sample.meter.fresh or period_s < JITTER_S:  # A quick meter that repeats itself has seen no change.
+            self._meter.add(now_s, grid_w)
+        if sent is None or self._finder is None:
+            setpoint_w = grid_w if self._takes_grid_target else battery_w
+            self._finder = MoveFinder(now_s, battery_w, setpoint_w, takes_grid_target=self._takes_grid_target)
+            self._moves.clear()
+            self.response, self._levelled_s, self._levelled_w = Response(), now_s + self.timing.settling_s, math.nan
+            return
+        if move := self._finder.update(now_s, self._battery, sent):
+            self._moves.append(move)
+            self._moved_s = now_s
+            if move.cause:
+                self._lags_s.append(move.half_way_s - move.cause.at_s)
+                self.timing = self._timing()
+        is_settled = now_s - self._moved_s > REALIGNING_S or self.timing.skew_s is None
+        if not (is_settled or self.response.suspect) and now_s - self._realigned_s >= JITTER_S:
+            self._realign(now_s)
+        for move in list(self._moves):
+            if self._judge(move, self._finder, now_s, period_s):
+                while self._moves.popleft() is not move:  # The meter shows moves in order, so these were hidden.
+                    pass
+        if self._takes_grid_target:
+            self._judge_level(now_s, sent)
+
+    def _realign(self, now_s: float) -> None:
+        """If another skew explains nearly all that the meter has done by the battery's moves, the skew has changed."""
+        self._realigned_s = now_s
+        times_s, grids_w = np.array(self._meter.samples_since(now_s - REALIGNING_S)).T
+        if len(times_s) < REALIGNING_S / 2:
+            return
+        skews_s = np.append(self.timing.skew_s or 0.0, np.arange(-LONGEST_SKEW_S, LONGEST_SKEW_S))
+        batteries_w = np.interp(times_s - skews_s[:, None], *np.array(self._battery.samples_since(-math.inf)).T)
+        unexplained_w = np.linalg.norm(np.diff(grids_w - batteries_w), axis=1)
+        if 3 * unexplained_w.min() + TELLING_W < min(unexplained_w[0], np.linalg.norm(np.diff(grids_w))):
+            skew_s = skews_s[unexplained_w.argmin()].item()
+            self._skews_s.extend([(skew_s - 0.5, skew_s + 0.5)] * (MEASUREMENTS_KEPT // 2 + 1))
+            self.timing = self._timing()
+
+    def _judge(self, move: Move, finder: MoveFinder, now_s: float, period_s: float) -> bool:
+        """Look for the echo where the skew should put it, and vote. Say whether that is settled."""
+        first_s = move.half_way_s + self.timing.shortest_skew_s - JITTER_S
+        last_s = move.half_way_s + self.timing.longest_skew_s + JITTER_S
+        caused_s = move.cause.at_s if move.cause else move.half_way_s - self.timing.lag_s
+        later = (*(each.cause for each in self._moves), *finder.unanswered)
+        repeats_s = [step.at_s for step in later if step and step.at_s > caused_s and move.may_be_confused_with(step)]
+        samples = self._meter.samples_since(max(caused_s, self._echoed_s))
+        echoes = _echoes([each for each in samples if each[0] <= min(repeats_s, default=now_s)], move, period_s)
+        timely = sorted(echo for echo in echoes if echo.latest_s >= first_s and echo.earliest_s <= last_s)
+        signs = {echo.is_right for echo in timely}
+        is_unseen = self._is_unseen(move, samples)
+        # A meter that has shown nothing at all may only have become later.
+        due_s = move.half_way_s + LONGEST_SKEW_S if is_unseen else last_s
+        if signs != {True} and now_s <= due_s + move.duration_s / 2 + period_s:
+            return False
+
+        if len(signs) == 1:
+            is_right: bool | None = timely[0].is_right
+            if move.cause or (is_right and self.response.shown_s > -math.inf):
+                self._measure(move, timely[0], caused_s)
+        else:
+            is_right = self._is_right_by_level(move, first_s, last_s, period_s) if move.is_test else None
+        self._vote_on(move, is_right, now_s, is_unseen=is_unseen and len(samples) > 2)
+        return True
+
+    def _is_unseen(self, move: Move, samples: list[tuple[float, float]]) -> bool:
+        """Whether the meter has stood still through a move that lasts. It may miss one that only undoes a blip."""
+        since_w = ([watts for _, watts in samples], self._battery.since(move.half_way_s + move.duration_s))
+        if not samples or any(max(watts) - min(watts) >= abs(move.size_w) / 2 for watts in since_w):
+            return False
+        return abs(since_w[1][-1] - self._battery.at(samples[0][0])) >= abs(move.size_w) / 2
+
+    def _is_right_by_level(self, move: Move, first_s: float, last_s: float, period_s: float) -> bool | None:
+        """Which way the meter went, if the move stands clear of the load."""
+        if self._takes_grid_target or self.timing.skew_s is None:
+            return None
+        samples, skew_s = self._meter.samples_since(-math.inf), self.timing.skew_s
+        spaced = [
+            (grid_w, self._battery.at(at_s - skew_s)) for at_s, grid_w in samples[:: math.ceil(LEVEL_S / period_s)]
+        ]
+        changes_w = [(grid_b - grid_a, power_b - power_a) for (grid_a, power_a), (grid_b, power_b) in pairwise(spaced)]
+        restlessness_w = min(rms([grid_w - sign * power_w for grid_w, power_w in changes_w]) for sign in (1, -1))
+        before_w = [grid_w for at_s, grid_w in samples if at_s <= first_s + JITTER_S][-math.ceil(JITTER_S / period_s) :]
+        after_w = [grid_w for at_s, grid_w in samples if at_s >= last_s - JITTER_S + move.duration_s / 2]
+        if not (before_w and after_w) or abs(move.size_w) < CLEAR_OF_LOAD * restlessness_w:
+            return None
+        share = (statistics.fmean(after_w) - statistics.fmean(before_w)) / move.size_w
+        return None if abs(share) < 1 / 3 else share > 0
+
+    def _measure(self, move: Move, echo: _Echo, caused_s: float) -> None:
+        self._echoed_s = echo.latest_s
+        self._skews_s.append((echo.earliest_s - move.half_way_s, echo.latest_s - move.half_way_s))
+        self._soonest_s.append(echo.earliest_s - caused_s - move.duration_s / 2)
+        self.timing = self._timing()
+
+    def _vote_on(self, move: Move, is_right: bool | None, now_s: float, *, is_unseen: bool) -> None:
+        if is_right is False and move.is_backwards:
+            self._vote(faults.BATTERY_REVERSED, now_s, weight=1)
+        elif is_right is False and not self._takes_grid_target:
+            self._vote(faults.METER_REVERSED, now_s, weight=move.is_test)
+        elif is_right and move.cause and not move.is_backwards:
+            self._vote(None, now_s, weight=1)
+        elif is_unseen and not self._takes_grid_target:
+            self._vote(faults.METER_BLIND, now_s, weight=move.is_test)
+        if move.cause and move.cause.is_test and not self._takes_grid_target:
+            self.response = replace(self.response, tested_s=move.cause.at_s)
+
+    def _judge_level(self, now_s: float, sent: Setpoint) -> None:
+        """A battery that holds the true meter on a target holds a reversed one on minus that, whatever the load."""
+        self._targets.add(now_s, sent.value_w)
+        dead_s = self.timing.dead_time_s
+        if sent.is_test:
+            self._levelled_s = now_s + dead_s
+        grids_w = [grid_w for at_s, grid_w in self._meter.samples_since(self._levelled_s) if at_s > self._levelled_s]
+        if now_s - self._levelled_s < ON_TARGET_S or len(grids_w) < 2:
+            return
+        target_w = statistics.fmean(self._targets.since(self._levelled_s - dead_s, now_s - dead_s))
+        grid_w, error_w = statistics.fmean(grids_w), statistics.stdev(grids_w) / math.sqrt(min(len(grids_w), 3))
+        self.response, self._levelled_s = replace(self.response, tested_s=self._levelled_s), now_s
+        if target_w < TELLING_W or not max(target_w / 2, error_w) < abs(grid_w) < 2 * target_w:
+            return
+        is_first, is_new = math.isnan(self._levelled_w), not abs(target_w - self._levelled_w) < TELLING_W
+        self._levelled_w = target_w if is_new else self._levelled_w
+        if grid_w < 0:
+            self._vote(faults.METER_REVERSED, now_s, weight=is_new * VOTES_TO_CONDEMN / 2)
+        elif (
+            is_new
+            and not is_first
+            and is_like(grid_w, target_w)
+            and self.response.suspect is not faults.BATTERY_REVERSED
+        ):
+            self._vote(None, now_s, weight=VOTES_TO_CONDEMN / 2)
+
+    def _vote(self, fault: Fault | None, now_s: float, *, weight: float) -> None:
+        old = self.response
+        if fault:
+            suspect = fault if weight or not old.failed_tests else old.suspect
+            self.response = Response(-math.inf, old.tested_s, old.failed_tests + weight, suspect)
+        elif old.failed_tests:
+            self.response = replace(old, failed_tests=max(old.failed_tests - weight, 0))
+        else:
+            self.response = Response(now_s, old.tested_s)
+
+    def _timing(self) -> Timing:
+        """One measurement may be a coincidence, so by itself it does not rule out a prompt meter."""
+        lags_s, skews_s = self._lags_s, self._skews_s
+        lows_s = [low_s for low_s, _ in skews_s] + [0.0] * (len(skews_s) == 1)
+        return Timing(
+            lag_s=statistics.median_low(lags_s),
+            slowest_lag_s=max(*lags_s, min(lags_s) + self._command_period_s),
+            skew_s=statistics.median_low(map(statistics.fmean, skews_s)) if skews_s else None,
+            shortest_skew_s=min(lows_s, default=-LONGEST_SKEW_S),
+            longest_skew_s=max(*lows_s, 0.0) if lows_s else LONGEST_SKEW_S - JITTER_S,
+            soonest_s=max(min(self._soonest_s, default=0.0) - JITTER_S / 4, 0.0),
+            command_period_s=self._command_period_s,
+        )
+
+
+def _echoes(samples: list[tuple[float, float]], move: Move, period_s: float) -> Iterator[_Echo]:
+    longest_s = move.duration_s + 2 * period_s + 0.5
+    for (first, (first_s, first_w)), (last, (last_s, last_w)) in combinations(enumerate(samples), 2):
+        if (last_s - first_s <= longest_s or last == first + 1) and is_like(abs(last_w - first_w), abs(move.size_w)):
+            yield _Echo(last_s - first_s, (last_w - first_w) * move.size_w > 0, *half_way_s(samples[first : last + 1]))
