@@ -10,10 +10,10 @@ from typing import IO, cast
 from controller.errors import InputError
 
 
-def check_output(path: Path, inputs: Sequence[Path]) -> None:
+def check_output(path: Path, inputs: Sequence[Path | str]) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"{path} must be a file in a folder that exists.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    if path.exists() and any(os.access(source, os.F_OK) and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is the input. Choose another name.")
 
 

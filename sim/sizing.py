@@ -95,7 +95,8 @@ class Sizing:
             f"A battery is taken to cost {hardware.fixed:,g} plus {hardware.per_kwh:,g} per kWh and "
             f"{hardware.per_kw:,g} per kW, over {hardware.life_years:g} years with no interest. Electricity costs "
             f"{f'{tariff.periods[0][1]:g} per kWh' if is_flat else 'what your tariff says'} and exports earn "
-            f"{tariff.feed_in:g}. Bills are scaled to a year from {self.days:,.0f} days."
+            f"{'what it says' if len(tariff.feed_in_series.price) else f'{tariff.feed_in:g}'}. "
+            f"Bills are scaled to a year from {self.days:,.0f} days."
         )
 
     def summary(self) -> dict[str, Any]:

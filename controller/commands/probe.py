@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from controller.config import load_config
     from controller.field.findings import report
+    from controller.field.price_check import check_prices
     from controller.field.probe import Probe, check_broker, watch_service
     from controller.service.control import ask, ownership
     from controller.service.state_dir import StateDir
@@ -37,4 +38,4 @@ def run(args: argparse.Namespace) -> None:
     else:
         with ownership(state) if state.path.exists() else nullcontext():
             findings = Probe(config, time, say).findings(args.seconds)
-    report([*findings, *check_broker(config, time)])
+    report([*findings, *check_broker(config, time), *check_prices(config, time.time())])

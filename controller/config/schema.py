@@ -6,38 +6,39 @@ The core is imported only when its settings are asked for, so that checking a co
 from __future__ import annotations
 
 import math
-import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from controller.config.devices import BatterySection, MeterSection
+from controller.config.periods import parse_periods
 from controller.config.publishing import MqttSection, StatusSection
 from controller.config.values import (
     Flag,
     Kilowatts,
     Location,
     Number,
+    Percent,
     Price,
+    PriceSource,
     Section,
     Text,
     Whole,
     between,
-    config_folder,
     nearest,
     suggest,
 )
 from controller.core.policies import POLICIES
 from firmware_bridge.address import BrokerAddress, check_sharing
-from models.days import HOUR_S
 
 if TYPE_CHECKING:
     from controller.core.battery import BatterySpec
     from controller.core.settings import Settings, Site
     from controller.core.tariff import Tariff
+    from controller.prices.published import Published
 
 DEFAULT_STATE_DIR = Path("/var/lib/loadveil")
 INTERVALS_MINUTES = [minutes for minutes in range(1, 61) if 60 % minutes == 0]
@@ -141,12 +142,21 @@ class TariffSection(Section):
     price: Price | None = None
     """A flat price per imported kWh, in any currency."""
     periods: dict[str, Price] | None = Field(None, validate_default=True)
-    """Prices by the local time at which each starts, instead of `price`: `{ "00:00" = 0.12, "07:00" = 0.32 }`."""
-    dynamic_prices: Text | None = None
-    """The path or `http://` URL of a CSV with the columns `time,price`, read again every quarter of an hour.
-    `price` or `periods` applies wherever it has no price."""
+    """Prices by the local time at which each starts, instead of `price`: `{ "00:00" = 0.12, "07:00" = 0.32 }`, or by
+    weekday: `{ "Mon-Fri 07:00" = 0.32, "Mon-Fri 22:00" = 0.12 }`. Each holds until the next."""
+    dynamic_prices: PriceSource | None = Field(None, repr=False)
+    """The URL of a [price feed](prices.md#feeds), or the path or URL of a table such as `time,price`, read again
+    every quarter of an hour. `price` or `periods` applies wherever it has no price."""
+    charge_per_kwh: Price = 0
+    """Grid fees, levies and the supplier's margin, before VAT. They are added to `dynamic_prices`."""
+    vat_percent: Percent = 0
+    """Added to `charge_per_kwh` and to `dynamic_prices`, unless the feed's prices have VAT already."""
     feed_in_price: Price = 0
     """What an exported kWh earns."""
+    dynamic_feed_in: PriceSource | None = Field(None, repr=False)
+    """As `dynamic_prices`, for exports. `feed_in_price` applies wherever it has no price."""
+    feed_in_fee_per_kwh: Price = 0
+    """Taken off `dynamic_feed_in`."""
     cost_weight: Annotated[Number, between(0, 1, slip=("a percentage", 100))] = 0
     """From 0, privacy only, to 1, cost only."""
 
@@ -157,28 +167,36 @@ class TariffSection(Section):
             raise ValueError("cannot stand beside price: keep one of the two")
         if not periods and info.data.get("price", 0) is None:
             raise ValueError("or price is needed, even with dynamic_prices, for the hours that those do not cover")
-        for start in periods or ():
-            if not re.fullmatch(r"([01][0-9]|2[0-3]):[0-5][0-9]", start):
-                raise ValueError(f'{start!r} is not a time of day: write it like "07:00", from "00:00" to "23:59"')
+        if periods:
+            parse_periods(periods.items())
         return periods
 
-    @field_validator("dynamic_prices")
+    @field_validator("charge_per_kwh", "vat_percent", "feed_in_fee_per_kwh")
     @classmethod
-    def _is_a_path_or_url(cls, source: str, info: ValidationInfo) -> str:
-        if "://" not in source:
-            return str(config_folder(info) / source)
-        parts = urlsplit(source)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.username:
-            raise ValueError("must be a file's path, or a URL like http://192.168.1.5:8080/prices.csv with no login")
-        return source
+    def _has_prices_to_change(cls, amount: float, info: ValidationInfo) -> float:
+        source = "dynamic_feed_in" if info.field_name == "feed_in_fee_per_kwh" else "dynamic_prices"
+        if amount and info.data.get(source, "") is None:
+            raise ValueError(f"applies only to {source}, which is missing: write fixed prices as the bill shows them")
+        return amount
+
+    @property
+    def sources(self) -> list[str]:
+        """Where dynamic prices come from. One source may serve for both directions."""
+        return list(dict.fromkeys(filter(None, [self.dynamic_prices, self.dynamic_feed_in])))
 
     def tariff(self) -> Tariff:
         """Without the dynamic prices, which `controller.config.prices.read_prices` fetches."""
         from controller.core.tariff import Tariff
 
-        periods = self.periods or {"00:00": self.price or 0.0}
-        by_start_s = sorted((int(start[:2]) * HOUR_S + int(start[3:]) * 60, price) for start, price in periods.items())
-        return Tariff(tuple(by_start_s), self.feed_in_price)
+        return Tariff(parse_periods((self.periods or {"00:00": self.price or 0.0}).items()), self.feed_in_price)
+
+    def apply(self, published: Mapping[str, Published], tariff: Tariff) -> None:
+        """Give `tariff` what the home pays and earns, from what each source has published."""
+        from controller.prices.published import Published
+
+        bought, sold = (published.get(each or "", Published()) for each in (self.dynamic_prices, self.dynamic_feed_in))
+        tariff.feed_in_series = sold.plus(-self.feed_in_fee_per_kwh)
+        tariff.series = bought.plus(self.charge_per_kwh, self.vat_percent)  # Last: a policy watches this for changes.
 
 
 class ServiceSection(Section):

@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -71,11 +73,29 @@ def _from_config_folder(path: object, info: ValidationInfo) -> object:
     return config_folder(info) / _legible(path) if isinstance(path, str) else path
 
 
+def is_url(source: str) -> bool:
+    return "://" in source
+
+
+def check_price_url(url: str) -> str:
+    """The complaint quotes nothing, since the URL may hold a token."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("must be a file's path, or a URL like https://api.awattar.de/v1/marketdata")
+
+
+def _url_or_from_config_folder(source: str, info: ValidationInfo) -> str:
+    return check_price_url(source) if is_url(source) else str(config_folder(info) / source)
+
+
 Number = StrictFloat
 Whole = Annotated[int, Strict()]
 Flag = Annotated[bool, Strict()]
 Text = Annotated[StrictStr, AfterValidator(_legible)]
 Location = Annotated[Path, BeforeValidator(_from_config_folder)]
+PriceSource = Annotated[Text, AfterValidator(_url_or_from_config_folder)]
 Kilowatts = Annotated[Number, between(0.05, 60, slip=("watts", 1000))]
 Percent = Annotated[Number, between(0, 100), AfterValidator(_not_a_fraction)]
 Price = Annotated[Number, between(-10_000, 10_000)]

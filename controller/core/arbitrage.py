@@ -10,6 +10,7 @@ import numpy as np
 
 from controller.core.policy import Homes, Interval, Situation
 from models.arrays import Floats, clamp, known_or
+from models.days import DAY_S
 
 BISECTIONS = 18
 PROFILE_DAYS = 7.0
@@ -86,4 +87,7 @@ class Arbitrage:
         loads_kwh[:, 0] = now.load_kwh
         times_s, local_s = now.start_s[:, None] + self._ahead * interval_s, slots * float(interval_s)
         buy = self._tariff.mean_price(times_s, local_s, interval_s)
-        return loads_kwh, buy, np.minimum(buy, self._tariff.feed_in)
+        if np.isnan(buy).any():  # The prices end within the day, so the last day's are taken to repeat.
+            day_before = self._tariff.mean_price(times_s - DAY_S, local_s - DAY_S, interval_s)
+            buy = known_or(known_or(buy, day_before), buy[:, :1])
+        return loads_kwh, buy, np.minimum(buy, self._tariff.mean_feed_in(times_s, interval_s))

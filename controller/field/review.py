@@ -1,5 +1,6 @@
 """What `check` says of a valid config: how it was understood, and what is allowed but unwise."""
 
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,5 +64,6 @@ def advice(config: Config, path: Path) -> Iterator[str]:
 
 def _holds_a_password(config: Config) -> bool:
     urls = [section.url for section in (config.meter, config.battery, config.big_load_meter) if section]
-    logins = any("@" in url or "key=" in url for url in urls)
+    urls += config.tariff.sources if config.tariff else []
+    logins = any(re.search(r"(?i)://.*(@|key=|token=)", url) for url in urls)
     return bool(logins or config.status.password or (config.mqtt and config.mqtt.password))

@@ -28,7 +28,7 @@ BackgroundService = Callable[[Host], AbstractContextManager[object]]
 `RunError`, and the battery is steered without it."""
 
 BACKGROUND_SERVICES: dict[str, Callable[[Config], object]] = {
-    "controller.service.price_feed:feeding_prices": lambda config: config.tariff and config.tariff.dynamic_prices,
+    "controller.service.price_feed:feeding_prices": lambda config: config.tariff and config.tariff.sources,
     "controller.status.web:serving_page": lambda config: config.status.enabled,
     "controller.status.mqtt:publishing": lambda config: config.mqtt,
 }

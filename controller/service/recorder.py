@@ -205,10 +205,9 @@ class HistoryRecorder:
     def _add_cost(self, start_s: int, grid_kwh: float, load_kwh: float) -> None:
         if (tariff := self._settings.tariff) is None:
             return
-        times_s = start_s + np.arange(30.0, self._settings.interval_s, 60)
-        price = tariff.import_price(times_s, times_s + utc_offset_s(self._zone, start_s)).mean(keepdims=True)
+        interval = np.array(start_s), np.array(start_s + utc_offset_s(self._zone, start_s)), self._settings.interval_s
         # The meter cannot tell the inverter's own use from the home's, but a home without a battery would not have it.
-        bill, without_battery = tariff.bill(np.array([grid_kwh, load_kwh - self._idle_kwh]), price).tolist()
+        bill, without_battery = tariff.bill(np.array([grid_kwh, load_kwh - self._idle_kwh]), *interval).tolist()
         so_far = self._store.memo.cost or Cost(since_s=start_s)
         self._store.memo.cost = Cost(
             since_s=so_far.since_s,

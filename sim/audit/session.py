@@ -23,7 +23,7 @@ from sim.recordings.dataset import Dataset
 from sim.recordings.options import dataset_from
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet, replay
-from sim.replay.options import fleet_from, setups_from
+from sim.replay.options import fleet_from, inputs_of, setups_from
 from sim.replay.policies import references_for
 from sim.replay.scores import YEAR_DAYS, NothingToScoreError, Score, score
 from sim.replay.setup import Setup
@@ -57,7 +57,7 @@ class Cost:
 def run_audit(args: argparse.Namespace) -> None:
     setups = setups_from(args)
     if args.report:
-        check_output(args.report, [*args.files, *filter(None, [args.config, args.prices, args.meters_from])])
+        check_output(args.report, inputs_of(args))
     dataset = prepared(dataset_from(args), args)
     recorded = _recorded_policies(dataset.homes[0])
     if recorded and not args.policy:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from controller.errors import InputError
 from sim.recordings.options import add_recording_arguments, dataset_from
-from sim.replay.options import add_setup_arguments, fleet_from, number_within, setups_from
+from sim.replay.options import add_setup_arguments, fleet_from, inputs_of, number_within, setups_from
 from sim.report.options import add_report_arguments
 from sim.report.wording import percent
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     if other_setups:
         raise InputError("sim size takes one --policy")
     if args.report:
-        check_output(args.report, [path for path in (*args.files, args.prices, args.config, args.meters_from) if path])
+        check_output(args.report, inputs_of(args))
     capacities_kwh = [args.capacity_kwh] if args.capacity_kwh else args.capacities
     capacities_kwh = [each for each in capacities_kwh if each > setup.battery.reserve_kwh]
     if not capacities_kwh:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from controller.core.policies import POLICIES
 from controller.errors import InputError
-from models.days import HOUR_S
 
 if TYPE_CHECKING:
-    from controller.core.tariff import PriceSeries, Tariff
+    from controller.config import Config
+    from controller.core.tariff import Tariff
     from sim.replay.fleet import Fleet
     from sim.replay.setup import Setup
 
@@ -61,9 +62,19 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=number_within(0, 2**63, "a whole number", int), default=0, metavar="N", help="(0)")
 
     add = parser.add_argument_group("money").add_argument
-    add("--prices", type=Path, metavar="PRICES.csv", help="time,price per imported kWh")
-    add("--tariff", type=_periods, metavar="00:00=0.12,07:00=0.32", help="a flat price, or prices by time of day")
-    add("--feed-in", type=number_within(-1e6, 1e6, "a price"), metavar="X", help="paid per exported kWh (0)")
+    price = number_within(-1e6, 1e6, "a price")
+    add(
+        "--prices",
+        type=_price_source,
+        metavar="PRICES.csv",
+        help="time,price, or a feed's URL or reply",
+    )
+    add("--charge-per-kwh", type=price, metavar="X", help="fees and levies to add to --prices, before VAT (0)")
+    add("--vat-percent", type=_vat_percent, metavar="X", help="to add to --prices and that charge (0)")
+    add("--tariff", type=_periods, metavar="00:00=0.12,07:00=0.32", help="a flat price, or by time and weekday")
+    add("--feed-in", type=price, metavar="X", help="paid per exported kWh (0)")
+    add("--feed-in-prices", type=_price_source, metavar="PRICES.csv", help="as --prices, per exported kWh")
+    add("--feed-in-fee", type=price, metavar="X", help="per kWh, to take off --feed-in-prices (0)")
     add("--cost-weight", type=number_within(0, 1, "a weight"), metavar="X", help="0 is privacy only, 1 cost only (0)")
     add("--idle-w", type=number_within(0, 1000, "a power in W"), metavar="X", help="inverter loss in bills (30)")
 
@@ -77,7 +88,8 @@ def setups_from(args: argparse.Namespace) -> list[Setup]:
     from sim.replay.policies import check_policy
     from sim.replay.setup import Setup
 
-    base = _configured(args.config) if args.config else Setup()
+    config = _config(args.config) if args.config else None
+    base = _configured(config) if config else Setup()
     battery = _overridden(
         base.battery,
         capacity_kwh=args.capacity_kwh,
@@ -89,7 +101,7 @@ def setups_from(args: argparse.Namespace) -> list[Setup]:
         raise InputError(f"--capacity-kwh must be more than the config's reserve of {battery.reserve_kwh:g} kWh")
     settings = _overridden(
         base.settings,
-        tariff=_tariff(args, base.settings.tariff),
+        tariff=_tariff(args, config),
         cost_weight=args.cost_weight,
         veil_strength=args.veil_strength,
         decoy_strength=args.decoy_strength,
@@ -116,53 +128,59 @@ def fleet_from(args: argparse.Namespace) -> Fleet:
     return Fleet(jobs=args.jobs, scheduler=args.scheduler, progress=True)
 
 
+def inputs_of(args: argparse.Namespace) -> list[Path | str]:
+    """Everything that is read, and so must not be written."""
+    return [*args.files, *filter(None, [args.config, args.prices, args.feed_in_prices, args.meters_from])]
+
+
 def _overridden(defaults: Any, **given: object) -> Any:
     return replace(defaults, **{name: value for name, value in given.items() if value is not None})
 
 
-def _configured(path: Path) -> Setup:
-    from controller.config import load_config
-    from controller.config.prices import read_prices
+def _configured(config: Config) -> Setup:
     from sim.replay.setup import Setup
 
-    config = load_config(path, steering=False)
     settings = config.settings()
-    if settings.tariff and config.tariff and config.tariff.dynamic_prices:
-        settings.tariff.series = read_prices(config.tariff.dynamic_prices, config.timezone())
     return Setup(settings, config.battery_spec(), settings.interval_s // 60, idle_w=config.battery.idle_loss_w)
 
 
-def _tariff(args: argparse.Namespace, configured: Tariff | None) -> Tariff | None:
-    from controller.core.tariff import Tariff
+def _config(path: Path) -> Config:
+    from controller.config import load_config
 
-    if not (args.prices or args.tariff or configured):
+    return load_config(path, steering=False)
+
+
+def _tariff(args: argparse.Namespace, config: Config | None) -> Tariff | None:
+    flags = (args.prices, args.tariff, args.charge_per_kwh, args.vat_percent, args.feed_in_prices, args.feed_in_fee)
+    if not (any(flags) or (config and config.tariff)):
         return None
-    unpriced = Tariff(periods=((0, math.nan),))
-    series = _price_series(args) if args.prices else None
-    tariff: Tariff = _overridden(configured or unpriced, periods=args.tariff, feed_in=args.feed_in, series=series)
-    return tariff
+    from sim.replay.tariff_options import tariff_from
+
+    return tariff_from(args, config)
 
 
-def _price_series(args: argparse.Namespace) -> PriceSeries:
-    from zoneinfo import ZoneInfo
+def _price_source(text: str) -> str:
+    from controller.config.values import check_price_url, is_url
 
-    from controller.config.prices import prices_in
-    from sim.recordings.cells import read_table
-    from sim.recordings.options import options_from
+    try:
+        return check_price_url(text) if is_url(text) else text
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
-    options = options_from(args)
-    return prices_in(read_table(args.prices), ZoneInfo(options.home_clock("UTC")), options.date_order, options.decimal)
+
+def _vat_percent(text: str) -> float:
+    if 0 < (percent := number_within(0, 100, "a percentage")(text)) < 1:
+        raise argparse.ArgumentTypeError(f"{percent:g} looks like a fraction: write {percent * 100:g}")
+    return percent
 
 
 def _periods(text: str) -> tuple[tuple[int, float], ...]:
-    from datetime import time
+    from controller.config.periods import parse_periods
 
-    periods = {}
+    # Only a comma after a price ends a period, since one may also stand between weekdays.
+    parts = [part.rpartition("=") for part in re.split(r"(?<=[\d.]) *,", text)]
     try:
-        for part in text.split(","):
-            clock, _, price = part.strip().rpartition("=")
-            start = time.fromisoformat(clock or "00:00")
-            periods[start.hour * HOUR_S + start.minute * 60] = number_within(-1e6, 1e6, "a price")(price)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not like 0.30 or 00:00=0.12,07:00=0.32") from None
-    return tuple(sorted(periods.items()))
+        price_of = number_within(-1e6, 1e6, "a price")
+        return parse_periods((start or "00:00", price_of(price)) for start, _, price in parts)
+    except (ValueError, argparse.ArgumentTypeError) as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 0.30 or 00:00=0.12,07:00=0.32: {error}") from None

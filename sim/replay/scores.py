@@ -81,10 +81,10 @@ def _yearly_bill(trace: Trace, scored: Bools, tariff: Tariff, idle_w: float) -> 
     """Charge gained or lost over the period is valued at the mean price, so a short recording saves nothing by it."""
     rows_per_interval = trace.interval_s // trace.rows.step_s
     idle_kwh = 0.0 if trace.policy == "none" else idle_w / 1000 * trace.rows.step_s / HOUR_S
-    prices = tariff.mean_price(trace.time_s, trace.local_s, trace.interval_s)[scored]
+    intervals = trace.time_s[scored], trace.local_s[scored], trace.interval_s
     grid_kwh = trace.rows.grid_kwh.reshape(-1, rows_per_interval)[scored] + idle_kwh
     gained_kwh = np.diff(trace.stored_kwh, prepend=trace.battery.start_kwh)[scored].sum()
-    cost = tariff.bill(grid_kwh, prices[:, None]).sum() - gained_kwh * prices.mean()
+    cost = tariff.bill(grid_kwh, *intervals).sum() - gained_kwh * tariff.mean_price(*intervals).mean()
     return float(cost * YEAR_DAYS * DAY_S / (scored.sum() * trace.interval_s))
 
 

@@ -15,7 +15,7 @@ from sim.recordings.options import dataset_from
 from sim.recordings.recording import Recording
 from sim.replay.checkpoints import discard_checkpoints
 from sim.replay.fleet import Fleet, replay
-from sim.replay.options import fleet_from, setups_from
+from sim.replay.options import fleet_from, inputs_of, setups_from
 from sim.replay.policies import references_for
 from sim.replay.scores import NothingToScoreError, Score, score
 from sim.replay.setup import Setup
@@ -36,7 +36,7 @@ def run_replay(args: argparse.Namespace) -> None:
     if args.out and args.report and args.out.resolve() == args.report.resolve():
         raise InputError("--out and --report need different names")
     for output in filter(None, [args.out, args.report]):
-        check_output(output, [*args.files, *filter(None, [args.config, args.prices, args.meters_from])])
+        check_output(output, inputs_of(args))
     dataset = dataset_from(args)
     if devices and dataset.synthetic:
         dataset = replace(dataset, homes=[demo_home(args.seed, MODBUS_DEMO_DAYS, step_s=60)])

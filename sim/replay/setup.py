@@ -42,13 +42,18 @@ class Setup:
 
     def check(self, home: Recording) -> None:
         """Refuse a home that cannot be replayed with this setup."""
-        tariff = self.settings_for(home).tariff
-        ends_s = np.array([home.start_s, home.end_s - 1.0])
-        if tariff and np.isnan(tariff.import_price(ends_s, ends_s)).any():
+        if (tariff := self.settings_for(home).tariff) is None:
+            return
+        # The clock's offset does not matter here: where `periods` has prices, it has them for all times.
+        rows_s = home.start_s + home.step_s * np.flatnonzero(~np.isnan(home.load_kwh)).astype(float)
+        extent = f"home {home.meter_id}, which runs from {utc_text(home.start_s)} to {utc_text(home.end_s)}"
+        if (unpriced := np.isnan(tariff.mean_price(rows_s, rows_s, home.step_s))).any():
             raise InputError(
-                f"the prices do not cover home {home.meter_id}, which runs from {utc_text(home.start_s)} to "
-                f"{utc_text(home.end_s)}; choose days with --from and --to, or give --tariff for the rest"
+                f"the prices do not cover {extent}: there is none for {utc_text(int(rows_s[unpriced][0]))}. Choose "
+                "days with --from and --to, which a feed's URL is asked for too, or give --tariff for the rest"
             )
+        if len(tariff.feed_in_series.price) and np.isnan(tariff.feed_in_series.at(rows_s)).all():
+            raise InputError(f"the feed-in prices do not cover any of {extent}")
 
     def settings_for(self, home: Recording) -> Settings:
         """The controller's settings, with the meter interval that applies to `home`."""

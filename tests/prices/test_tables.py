@@ -6,8 +6,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from controller.config.prices import prices_in, read_prices
+from controller.config.prices import read_prices
 from controller.errors import InputError
+from controller.prices.table import prices_in
 from sim.recordings.cells import read_table
 
 PRICES = "\ufeffTime, Price\r\n1970-01-01T02:00+01:00,-0.05\r\n1970-01-01T00:00Z,0.3\r\n,\r\n"
@@ -25,7 +26,7 @@ def test_prices_come_over_http_and_errors_keep_the_query_secret(tmp_path):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         site = f"http://127.0.0.1:{server.server_port}"
         assert read_prices(f"{site}/prices.csv").price.tolist() == [0.3, -0.05]
-        with pytest.raises(InputError, match=r"other\.csv: File not found$"):
+        with pytest.raises(InputError, match=r"other\.csv: HTTP status 404: File not found$"):
             read_prices(f"{site}/other.csv?token=secret")
         server.shutdown()
 

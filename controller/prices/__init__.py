@@ -1,0 +1,1 @@
+"""Published prices: price tables and the public price feeds. `controller.config.prices.read_prices` reads them all."""
