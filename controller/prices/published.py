@@ -1,8 +1,9 @@
 """Prices as their source gives them, and what a home pays on top."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Self
 
 import numpy as np
 
@@ -33,18 +34,19 @@ class Published(PriceSeries):
         price = self.price * (1 if self.basis is Basis.WITH_VAT else vat) + charge_per_kwh * vat
         return PriceSeries(self.start_s, price, self.end_s)
 
-    def after(self, older: PriceSeries, history_s: float) -> "Published":
-        """These prices, preceded by up to `history_s` of the older ones. Some feeds start at the present slot."""
-        first_s = self.start_s[0]
-        is_kept = (older.start_s < first_s) & (older.end_s > first_s - history_s)
-        return Published(
-            np.append(older.start_s[is_kept], self.start_s),
-            np.append(older.price[is_kept], self.price),
-            np.append(np.minimum(older.end_s[is_kept], first_s), self.end_s),
-            feed=self.feed,
-            unit=self.unit,
-            basis=self.basis,
+    def after(self, older: PriceSeries) -> Self:
+        """These prices, preceded by the older ones. Some feeds start at the present slot."""
+        is_earlier = older.start_s < self.start_s[0]
+        return replace(
+            self,
+            start_s=np.append(older.start_s[is_earlier], self.start_s),
+            price=np.append(older.price[is_earlier], self.price),
+            end_s=np.append(np.minimum(older.end_s[is_earlier], self.start_s[0]), self.end_s),
         )
+
+    def between(self, since_s: float, until_s: float) -> Self:
+        is_kept = (self.end_s > since_s) & (self.start_s < until_s)
+        return replace(self, start_s=self.start_s[is_kept], price=self.price[is_kept], end_s=self.end_s[is_kept])
 
 
 def states_energy(text: str) -> bool:

@@ -17,6 +17,7 @@ import numpy as np
 
 from controller.core.tariff import slot_ends_s
 from controller.prices.published import Basis, Published, states_energy, to_money_per_kwh
+from models.days import MINUTE_S
 
 FEEDS = "evcc, aWATTar, Energy-Charts, Nord Pool, Energi Data Service, Octopus, Tibber or ENTSO-E"
 LAST_TIME_S = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
@@ -75,7 +76,7 @@ def joined(replies: Sequence[Reply]) -> Published:
         raise ValueError("it holds no price")
     unit = _only({reply.unit for reply in filled}, "units")
     start_s, end_s, price = np.array(sorted(slot for reply in filled for slot in reply.slots)).T
-    if start_s[0] < 0 or start_s[-1] > LAST_TIME_S or (end_s <= start_s).any():
+    if start_s[0] < 0 or start_s[-1] > LAST_TIME_S or (end_s < start_s + MINUTE_S).any():
         raise ValueError("a price has impossible times")
     if np.isnan(end_s).any():
         distinct_s, place = np.unique(start_s, return_inverse=True)

@@ -22,7 +22,8 @@ SAVED_PRICES = "prices.json"
 REFRESH_S = 900.0
 FIRST_RETRY_S = 60.0
 """Each further failure doubles the wait, up to `REFRESH_S`, since public feeds limit their callers."""
-HISTORY_S = 2 * DAY_S
+KEPT_PAST_S = 2 * DAY_S
+KEPT_AHEAD_S = 31 * DAY_S
 
 
 class PriceFeed:
@@ -42,14 +43,15 @@ class PriceFeed:
 
     def fetch(self, now_s: float) -> list[str]:
         """Read every source, and say which failed. This can take long, and changes nothing outside."""
-        failures = []
+        failures, midnight_s = [], now_s - now_s % DAY_S
         for source in self._section.sources:
             try:
                 prices = read_prices(source, self._zone, days_around(now_s))
             except InputError as error:
                 failures.append(f"keeping the last prices: {error}")
             else:
-                self._prices[source] = prices.after(self._prices.get(source, prices), HISTORY_S)
+                prices = prices.after(self._prices.get(source, prices))
+                self._prices[source] = prices.between(midnight_s - KEPT_PAST_S, midnight_s + KEPT_AHEAD_S)
         return failures
 
     def publish(self, now_s: float) -> list[str]:

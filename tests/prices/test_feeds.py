@@ -234,6 +234,7 @@ def test_rarer_forms(saved, reply, hourly):
         ({"rates": [HOUR | {"value": 1}, HOUR | {"value": 2}]}, "two prices for 1970-01-01 00:00"),
         ({"rates": [HOUR | {"value": 1, "end": HOUR["start"]}]}, "impossible times"),
         ({"rates": [HOUR | {"value": 1, "start": "1970-01-01T00:00"}]}, "not a time with its offset"),
+        ({"data": [{"marketprice": 2, "start_timestamp": 0, "end_timestamp": 3600}]}, "impossible times"),
         ({"unix_seconds": [0, 900], "price": [1], "unit": "EUR/MWh"}, "2 times and 1 prices"),
         ({"unix_seconds": [0, 900], "price": [1, 2], "unit": "EUR/therm"}, "neither per kWh nor per MWh"),
         ({"errors": [{"message": "Home not found"}], "data": None}, "answers: Home not found"),

@@ -100,6 +100,15 @@ def test_past_slots_are_kept_and_unchanged_prices_are_not_written_again(market, 
     assert (tmp_path / SAVED_PRICES).stat().st_ino == first_file
 
 
+def test_of_a_long_table_only_the_coming_month_is_kept(configure, tmp_path):
+    days = np.arange("1970-01-01", "1971-01-01", dtype="datetime64[D]")
+    (tmp_path / "p.csv").write_text("time,price\n" + "".join(f"{day}T00:00Z,1\n" for day in days))
+    config = configure(dynamic_prices="p.csv")
+    assert (refreshed(config, 100.5 * 86_400)[0].series.start_s / 86_400).tolist() == list(range(98, 131))
+    tariff, (warning,) = refreshed(config, 400 * 86_400)
+    assert (price_at(tariff, 400 * 86_400), "fixed price applies" in warning) == (0.4, True)
+
+
 def test_a_feed_that_hangs_holds_up_neither_the_start_nor_the_stop(market, configure):
     config, asked, released = configure(dynamic_prices=market.source("evcc")), threading.Event(), threading.Event()
     refreshed(config, market.now_s)
