@@ -7,7 +7,7 @@ from pathlib import Path
 
 from controller.config import Config
 from controller.config.devices import BatterySection, MeterSection
-from firmware_bridge.address import BrokerAddress, SerialAddress
+from firmware_bridge.address import BrokerAddress, SerialAddress, WebAddress
 
 LAGGING_METER_S = 10
 FASTEST_LIKELY_CHARGE_H = 0.5
@@ -55,6 +55,10 @@ def advice(config: Config, path: Path) -> Iterator[str]:
         yield f"meter.profile: it sends every {config.meter.profile.period_s:g} s, so a change of load shows that long"
     if battery.capacity_kwh < FASTEST_LIKELY_CHARGE_H * max(battery.max_charge_kw, battery.max_discharge_kw):
         yield "battery.capacity_kwh: this power would fill or empty it in under half an hour; check both figures"
+    for table in ("meter", "battery", "big_load_meter"):
+        address = (section := getattr(config, table)) and section.profile.address(section.url)
+        if isinstance(address, WebAddress) and address.scheme == "https" and address.trusts_any_certificate:
+            yield f"{table}.url: its certificate is not checked, so an impostor could get the token: add ?fingerprint="
     for table in ("status", "mqtt"):
         if getattr(getattr(config, table), "publish_readings", False):
             yield f"{table}.publish_readings: whoever reads that can work out the true load"

@@ -128,6 +128,14 @@ def test_check_notes_what_is_allowed_but_unwise(loadveil, config_path):
     assert all(note in said for note in ("site.fuse_a", "status.publish_readings", "chmod o-r"))
 
 
+@pytest.mark.parametrize(("option", "is_noted"), [("", True), ("?fingerprint=" + "ab" * 32, False)])
+def test_check_notes_a_certificate_that_goes_unchecked(loadveil, config_path, option, is_noted):
+    meter = f'[big_load_meter]\nprofile = "homewizard-p1-v2"\nurl = "https://token@p1.invalid{option}"'
+    config_path.write_text(config_path.read_text() + meter)
+    status, said = loadveil("check")
+    assert (status, "certificate is not checked" in said) == (0, is_noted)
+
+
 def test_check_loads_no_heavy_library(config_path):
     script = (
         f"import sys, controller.commands as c; c.main(['check', '--config', '{config_path}']); print(*sys.modules)"
