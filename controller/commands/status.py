@@ -13,8 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from controller.field.status_report import locate_state, present_status, summary
+    from controller.field.status_report import as_installed, locate_state, present_status, summary
     from controller.status.views import full_view
 
     status, is_running = present_status(locate_state(args.config), time.time())
+    if not is_running:
+        status = as_installed(status, args.config)
     print(json.dumps({"running": is_running, **full_view(status)}, indent=2) if args.json else summary(status))

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from controller.service.recorder import regridded
+from controller.service.recorder import NOT_RUNNING, regridded
 from controller.service.store import Row
 from models.days import DAY_S
 
 TRACE_COLUMNS = ("meter_id", "time", "load_kwh", "battery_kwh", "grid_kwh", "stored_kwh")
-COLUMNS = (*TRACE_COLUMNS, "protected_share", "passed_kwh", "leaked_bits")
+COLUMNS = (*TRACE_COLUMNS, "protected_share", "passed_kwh", "leaked_bits", "cause")
 """`passed_kwh` is the part of `load_kwh` that big loads drew."""
 METER_ID = "home"
 DECIMALS = 6
@@ -28,13 +28,13 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def _lines(rows: Sequence[Row]) -> Iterator[list[str]]:
-    due_s = math.inf
+    due_s, was_running = math.inf, False
     for row in rows:
         if 0 < row.start_s - due_s <= LONGEST_SPELT_GAP_S:
             for start_s in range(int(due_s), row.start_s, row.length_s):
-                yield _cells(start_s, [None] * (len(COLUMNS) - 2))
-        yield _cells(row.start_s, _numbers(row))
-        due_s = row.start_s + row.length_s
+                yield _cells(start_s, [None] * (len(COLUMNS) - 3), NOT_RUNNING if was_running else "")
+        yield _cells(row.start_s, _numbers(row), _cause(row))
+        due_s, was_running = row.start_s + row.length_s, row.protected_share is not None
 
 
 def _numbers(row: Row) -> list[float | None]:
@@ -46,6 +46,12 @@ def _numbers(row: Row) -> list[float | None]:
     return [*energies_kwh, row.protected_share, row.passed_kwh, row.leaked_bits]
 
 
-def _cells(start_s: int, numbers: Sequence[float | None]) -> list[str]:
+def _cause(row: Row) -> str:
+    """Format 1 stored none."""
+    is_unprotected = row.protected_share is not None and round(row.protected_share, DECIMALS) < 1
+    return row.cause or "unknown" * is_unprotected
+
+
+def _cells(start_s: int, numbers: Sequence[float | None], cause: str) -> list[str]:
     stamp = datetime.fromtimestamp(start_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return [METER_ID, stamp, *("" if number is None else f"{number:z.{DECIMALS}f}" for number in numbers)]
+    return [METER_ID, stamp, *("" if number is None else f"{number:z.{DECIMALS}f}" for number in numbers), cause]

@@ -4,14 +4,16 @@ import sys
 import textwrap
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import timedelta
+from importlib.metadata import version
 from pathlib import Path
 
 from controller.config import ConfigError, load_config
 from controller.config.loader import salvaged_state_dir
 from controller.config.schema import DEFAULT_STATE_DIR
-from controller.errors import RunError
+from controller.errors import InputError, RunError
 from controller.service.control import Request, ask, ownership
 from controller.service.custody import OWED
 from controller.service.state_dir import StateDir
@@ -42,6 +44,13 @@ def present_status(state: StateDir, now_s: float) -> tuple[Status, bool]:
     return Status(
         now_s, Mode.STOOD_DOWN, Protection.NONE, reason, Exposure.NOT_STEERING, holds_battery=is_owed, warnings=warnings
     ), False
+
+
+def as_installed(status: Status, config_path: Path) -> Status:
+    """With the version and the policy that would run."""
+    with suppress(InputError):
+        status = replace(status, policy=load_config(config_path, steering=False).privacy.policy)
+    return replace(status, version=version("loadveil"))
 
 
 def set_paused(state: StateDir, *, paused: bool) -> bool:
@@ -91,6 +100,8 @@ def _rows(status: Status) -> Iterator[tuple[str, str]]:
     if cost := status.cost:
         since = time.strftime("%Y-%m-%d", time.localtime(cost.since_s))
         yield "Cost", f"{cost.bill:.2f} since {since}, against {cost.bill_without_battery:.2f} without a battery"
+    if status.version:
+        yield "Version", f"Loadveil {status.version}" + f", with the policy {status.policy}" * bool(status.policy)
     for event in reversed(status.events[-SHOWN_EVENTS:]):
         lasted = "" if event.end_s is None else f", for {timedelta(seconds=round(max(event.end_s - event.time_s, 0)))}"
-        yield "Fault", f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(event.time_s))} {event.fault.message}{lasted}"
+        yield "Fault", f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(event.time_s))} {event.message}{lasted}"

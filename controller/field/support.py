@@ -9,15 +9,18 @@ import subprocess
 import time
 import tomllib
 from collections.abc import Callable
+from datetime import UTC
 from importlib.metadata import version
 from pathlib import Path
 
 from controller.config import ConfigError, load_config
 from controller.config.loader import read_text, sections
 from controller.errors import InputError, RunError
+from controller.field.event_report import as_lines
 from controller.field.status_report import locate_state, present_status
+from controller.service.control import have_saved
 from controller.service.state_dir import StateDir
-from controller.service.store import read_history
+from controller.service.store import read_events, read_history
 from controller.status.views import full_view, public_view
 from firmware_bridge.address import without_login
 
@@ -26,7 +29,7 @@ SHOWN_TEXTS = {"profile", "policy", "timezone", "battery_phase", "accept_risks",
 SECRET_KEYS = {"username", "password"}
 LOAD_FREE_STATUS = ("events", "holds_battery", "lag_s", "dead_time_s")
 WITHHELD = "(withheld)"
-LOG_LINES = 300
+LOG_LINES = MOST_EVENTS = 300
 
 
 def bundle(config_path: Path) -> dict[str, object]:
@@ -36,6 +39,7 @@ def bundle(config_path: Path) -> dict[str, object]:
         "config": lambda: _config(config_path),
         "mistakes": lambda: _mistakes(config_path),
         "service": lambda: _service(locate_state(config_path)),
+        "events": lambda: _events(locate_state(config_path)),
         "log": _log,
     }
     return {name: _attempt(part) for name, part in parts.items()}
@@ -104,6 +108,11 @@ def _service(state: StateDir) -> dict[str, object]:
         "stored_intervals": len(rows),
         "file_bytes": {path.name: path.lstat().st_size for path in sorted(state.path.glob("*"))},
     }
+
+
+def _events(state: StateDir) -> list[str]:
+    is_running = have_saved(state)
+    return list(map(_unquoted, as_lines(read_events(state, most=MOST_EVENTS), UTC, is_running=is_running)))
 
 
 def _log() -> list[str]:

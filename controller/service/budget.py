@@ -14,6 +14,8 @@ from models.days import DAY_S
 DAILY_WRITES = {Storage.STORED: 48, Storage.UNKNOWN: 5_000}
 """For each register. A setpoint's keep-alives alone can take 1,440."""
 BOOKED_AT_ONCE = {Storage.STORED: 1, Storage.UNKNOWN: 250}
+LOW_AT = 0.8
+"""Only this threshold is published. The count itself would tell of the load, since a setpoint moves with it."""
 
 
 class Budget:
@@ -22,11 +24,13 @@ class Budget:
         self._clock = clock
         self._spent = Counter(store.memo.writes)
         self._counted_to_s = clock.monotonic()
+        self.is_low = False
 
     def __call__(self, register: str, storage: Storage) -> bool:
         """Count one write, or refuse it."""
         self.keep_time()
         memo, spent = self._store.memo, self._spent[register]
+        self.is_low |= spent + 1 >= LOW_AT * DAILY_WRITES[storage]
         if spent >= DAILY_WRITES[storage]:
             return False
         if spent >= memo.writes.get(register, 0):
@@ -50,6 +54,7 @@ class Budget:
         if memo.budget_day_s >= DAY_S:
             memo.budget_day_s, memo.writes = 0.0, {}
             self._spent.clear()
+            self.is_low = False
 
     def settle(self) -> None:
         """Return what was booked and not used, before the last save."""

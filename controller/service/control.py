@@ -27,6 +27,7 @@ class Request(StrEnum):
     STATUS = "status"
     PAUSE = "pause"
     RESUME = "resume"
+    SAVE = "save"
     LEND = "lend"
     """Hand the battery back, close the devices and the state, and free the owner lock for a moment."""
 
@@ -46,6 +47,17 @@ def ask(state: StateDir, request: Request = Request.STATUS) -> Status | None:
         raise RunError(f"only the service's user may use {state.path}: use sudo") from None
     except (OSError, ValidationError):
         raise RunError("the service does not answer: try again, or restart it") from None
+
+
+def have_saved(state: StateDir) -> bool:
+    """Let the service save what it holds in memory, and say whether it is running. One that hangs is not waited for."""
+    if (status := ask(state, Request.SAVE)) is None:
+        return False
+    ticks, deadline_s = {status.time_s}, time.monotonic() + TIMEOUT_S
+    while len(ticks) < 3 and time.monotonic() < deadline_s:  # The next tick may have begun before the request.
+        time.sleep(0.1)
+        ticks.add((ask(state) or status).time_s)
+    return True
 
 
 @contextmanager

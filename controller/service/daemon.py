@@ -10,14 +10,16 @@ import time
 from collections import deque
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
 
-from controller.config import load_config
+from controller.config import Config, load_config
 from controller.errors import InputError, RunError
 from controller.service import faults
 from controller.service.background_services import BACKGROUND_SERVICES, BackgroundService
 from controller.service.control import Request, serving
+from controller.service.events import Event, Kind, moment
 from controller.service.faults import Fault
 from controller.service.loop import TICK_S, Loop
 from controller.service.notify import notify
@@ -35,9 +37,13 @@ class Daemon:
         self.config = self._next_config = load_config(config_path)
         self.settings = self.config.settings()
         self._state = StateDir(self.config.service.state_dir)
-        self._status = Status(
-            time.time(), Mode.STOOD_DOWN, Protection.NONE, faults.STARTING.message, Exposure.NOT_STEERING
+        self._version = version("loadveil")
+        self._status = self._labelled(
+            Status(time.time(), Mode.STOOD_DOWN, Protection.NONE, faults.STARTING.message, Exposure.NOT_STEERING)
         )
+        self._news: list[Event] = []
+        """Events that wait for a loop to store them."""
+        self._note(Kind.START, f"Loadveil {self._version} started, {_in_brief(self.config)}")
         self._requests: deque[Request] = deque()
         self._warnings: dict[str, str | None] = {}
         self._hand_back_fault: Fault | None = None
@@ -102,15 +108,21 @@ class Daemon:
         with Bridge(time, opener) as bridge, Loop(self.config, bridge, time, settings=self.settings) as loop:
             notify("READY=1")
             while self._config_stands() and self._serve_requests(loop):
+                self._pass_on_news(loop)
                 self._publish(loop.tick())
                 loop.wait_for_tick()
+            self._pass_on_news(loop)
+            if not self._must_stop:
+                loop.leaving_for = Kind.LENT if self._next_config is self.config else None
         self._hand_back_fault = loop.hand_back_fault
 
     def _serve_requests(self, loop: Loop) -> bool:
         """Say whether the devices stay ours."""
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
         for request in requests:
-            if request is not Request.LEND:
+            if request is Request.SAVE:
+                loop.save()
+            elif request is not Request.LEND:
                 loop.set_paused(request is Request.PAUSE)
         return Request.LEND not in requests
 
@@ -127,12 +139,29 @@ class Daemon:
                 raise InputError("service.state_dir can only be changed by a restart")
         except InputError as error:
             self.warn("reload", f"the edited config was not applied: {error}")
+            self._note(Kind.RELOAD, "the edited config has mistakes, and was not applied")  # They may quote a secret.
         else:
             self._next_config = config
             log.info("Applying the edited config")
+            self._note(Kind.RELOAD, f"the config was reloaded, {_in_brief(config)}")
+
+    def _note(self, kind: Kind, message: str) -> None:
+        self._news.append(moment(time.time(), kind, message))
+
+    def _pass_on_news(self, loop: Loop) -> None:
+        while self._news:
+            loop.events.add(self._news.pop(0))
+
+    def _labelled(self, status: Status) -> Status:
+        return replace(status, version=self._version, policy=self.config.privacy.policy)
 
     def _publish(self, status: Status) -> None:
-        self._status = replace(status, warnings=(*status.warnings, *filter(None, self._warnings.copy().values())))
+        warnings = (*status.warnings, *filter(None, self._warnings.copy().values()))
+        self._status = self._labelled(replace(status, warnings=warnings))
         # Any local user can read systemd's status line, so it says nothing that changes with the load.
         summary = f"{status.mode}: {status.fault.message}" if status.fault else status.mode
         notify("READY=1", "WATCHDOG=1", f"STATUS={summary}")
+
+
+def _in_brief(config: Config) -> str:
+    return f"with the policy {config.privacy.policy}" + ", read-only" * config.service.read_only

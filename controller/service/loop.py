@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import deque
 from dataclasses import replace
 from typing import Protocol, Self
 
@@ -20,6 +19,8 @@ from controller.service.budget import Budget
 from controller.service.custody import Custody
 from controller.service.devices import Devices
 from controller.service.estimator import Estimate, Estimator
+from controller.service.event_log import EventLog
+from controller.service.events import Kind, moment
 from controller.service.faults import Fault
 from controller.service.planning import Decider
 from controller.service.protection import Assessment, Assessor, unprotected
@@ -27,7 +28,7 @@ from controller.service.recorder import HistoryRecorder, utc_offset_s
 from controller.service.sensor import Sensor
 from controller.service.signals import Sent
 from controller.service.state_dir import StateDir
-from controller.service.status import Event, Mode, Protection, Readings, Status
+from controller.service.status import Mode, Readings, Status
 from controller.service.store import Store
 from controller.service.supervisor import Supervisor, may_ask_for_export
 from firmware_bridge.bridge import Bridge
@@ -38,7 +39,6 @@ log = logging.getLogger(__name__)
 TICK_S = 1.0
 LONGEST_TICK_S = 10.0
 """Devices that time out can stretch a tick, but not beyond this."""
-EVENTS_KEPT = 20
 
 
 class WallClock(Clock, Protocol):
@@ -80,8 +80,11 @@ class Loop:
         )
         self._assessor = Assessor(homes, policy_hides=self._decider.hides_load)
         self._sent = Sent()
-        self._was_protected = False
-        self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
+        self._exposed_by: str | None = faults.STARTING.cause
+        self.events = EventLog(state, store)
+        self.events.begin_run(clock.time())
+        self.leaving_for: Kind | None = Kind.STOPPED
+        """What the events will say of the time until the next loop starts."""
         self._logged: set[object] = set()
         self._interval_s = settings.interval_s
         self._due_s = self._ticked_s = clock.monotonic()
@@ -90,7 +93,7 @@ class Loop:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         try:
             self._actuator.hand_back()
             if self._actuator.holds_battery:
@@ -98,7 +101,8 @@ class Loop:
                 self._actuator.hand_back()
         finally:
             self._budget.settle()
-            self._recorder.save(self._decider.open_interval)
+            self.events.end_run(self._clock.time(), Kind.CRASHED if failure else self.leaving_for)
+            self.save()
             self._store.close()
             self._decider.close()
 
@@ -108,6 +112,9 @@ class Loop:
 
     def set_paused(self, paused: bool) -> None:
         self._store.set_paused(paused)
+
+    def save(self) -> None:
+        self._recorder.save(self._decider.open_interval)
 
     def wait_for_tick(self) -> None:
         """A tick that overran is not made up for."""
@@ -131,10 +138,12 @@ class Loop:
         mode, assessment = self._assess(estimate, now, tick)
         elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
         self._recorder.record_leaks(self._decider.take_leaks(), now.time_s.item())
-        if self._recorder.record(now.time_s.item(), elapsed_s, was_protected=self._was_protected, ended=tick.ended):
-            self._recorder.save(self._decider.open_interval)
-        self._was_protected = assessment.protection is Protection.FULL
+        self._note_events(now.time_s.item())
+        is_due = self._recorder.record(now.time_s.item(), elapsed_s, exposed_by=self._exposed_by, ended=tick.ended)
+        if self.events.wants_save(now_s) or is_due:
+            self.save()
         status = self._status(estimate, tick, mode, assessment, self._clock.monotonic() - started_s)
+        self._exposed_by = status.exposed_by
         self._log_changes(status)
         return status
 
@@ -144,6 +153,7 @@ class Loop:
         self._wall_minus_monotonic_s = time_s - self._clock.monotonic()
         if abs(step_s := self._wall_minus_monotonic_s - before_s) > self._interval_s:
             log.warning("The clock was stepped by %+.0f s", step_s)
+            self.events.add(moment(time_s, Kind.CLOCK, f"the clock was stepped by {step_s:+.0f} s"))
             self._decider.relearn(time_s)
         hold_s = LONGEST_TICK_S + self._estimator.timing.slowest_lag_s
         when = (np.array([time_s]), np.array([utc_offset_s(self._zone, time_s)]), hold_s)
@@ -167,7 +177,6 @@ class Loop:
     def _status(self, now: Estimate | Fault, tick: Tick, mode: Mode, assessment: Assessment, tick_s: float) -> Status:
         time_s, timing, readings, command = self._clock.time(), self._estimator.timing, None, tick.command
         fault = self._fault or (faults.STARTING if now is faults.STARTING else None)
-        self._note_event(time_s)
         if isinstance(now, Estimate):
             passing_w = 0.0 if tick.passing_kw is None else 1000 * tick.passing_kw.item()
             battery, command_w = now.battery, 1000 * command.battery_kw.item()
@@ -192,7 +201,7 @@ class Loop:
             holds_battery=self._actuator.holds_battery,
             balancing=bool(tick.balancing),
             warnings=tuple(str(warning) for warning in warnings if warning),
-            events=tuple(self._events),
+            events=self.events.latest_faults,
             readings=readings,
             weights=self._decider.weights(),
             leaked_bits_per_day=self._recorder.leaked_bits_per_day,
@@ -201,17 +210,13 @@ class Loop:
             dead_time_s=None if timing.skew_s is None else round(timing.dead_time_s, 1),
             meter_period_s=now.meter_period_s if isinstance(now, Estimate) else None,
             tick_s=tick_s,
+            hand_back_failed=self.hand_back_fault is not None,
+            write_budget_low=self._budget.is_low,
         )
 
-    def _note_event(self, time_s: float) -> None:
-        fault, events = None if self._fault is faults.STARTING else self._fault, self._events
-        lasting = events[-1] if events and events[-1].end_s is None else None
-        if (fault and fault.cause) == (lasting and lasting.fault.cause):
-            return
-        if lasting:
-            events[-1] = replace(lasting, end_s=time_s)
-        if fault:
-            events.append(Event(time_s, fault))
+    def _note_events(self, time_s: float) -> None:
+        present = (None if self._fault is faults.STARTING else self._fault, self.hand_back_fault)
+        for fault in self.events.track(time_s, present, is_paused=self._store.memo.paused):
             log.warning("Not steering: %s", fault)
 
     def _log_changes(self, status: Status) -> None:

@@ -25,6 +25,7 @@ MOST_AT_RISK_S = 900
 CHECKPOINTS = 6
 """In each interval of `MOST_AT_RISK_S` or more, so that enough of it outlives a crash for it to count."""
 RELEARNT_DAYS = 56
+NOT_RUNNING = "not-running"
 
 
 def utc_offset_s(zone: ZoneInfo, time_s: float) -> float:
@@ -62,6 +63,7 @@ def _sum(start_s: int, length_s: int, parts: Sequence[tuple[Row, float]]) -> Row
     is_known = all(row.load_kwh is not None for row, _ in parts)
     protected_s = sum((row.protected_share or 0.0) * row.watched_s * share for row, share in parts)
     watched_s = total("watched_s")
+    exposed_s = {row: row.length_s - (row.protected_share or 0.0) * row.watched_s for row, _ in parts if row.cause}
     return Row(
         start_s,
         length_s,
@@ -72,6 +74,7 @@ def _sum(start_s: int, length_s: int, parts: Sequence[tuple[Row, float]]) -> Row
         passed_kwh=total("passed_kwh"),
         aside_kwh=total("aside_kwh"),
         observed_s=None if math.isclose(watched_s, length_s) or not watched_s else watched_s,
+        cause=max(exposed_s, key=exposed_s.__getitem__).cause if exposed_s else None,
         leaked_bits=total("leaked_bits") if all(row.leaked_bits is not None for row, _ in parts) else None,
     )
 
@@ -96,6 +99,7 @@ class HistoryRecorder:
         saved = store.memo.progress
         self._progress = saved if saved and saved.length_s == settings.interval_s else None
         self._observed_s, self._protected_s = (saved.observed_s, saved.protected_s) if saved else (0.0, 0.0)
+        self._exposed_s = dict(saved.exposed_s) if saved else {}
         self._start_s = self._progress.start_s if self._progress else None
         self._checkpoint = -1
         self._unsaved_leaks: deque[tuple[int, float]] = deque(maxlen=MOST_INTERVALS)
@@ -111,16 +115,17 @@ class HistoryRecorder:
             return None
         return OpenInterval(*np.array([[self._progress.start_s, *self._progress.measured]], float).T)
 
-    def record(self, time_s: float, elapsed_s: float, *, was_protected: bool, ended: Interval | None) -> bool:
+    def record(self, time_s: float, elapsed_s: float, *, exposed_by: str | None, ended: Interval | None) -> bool:
         """Account for the `elapsed_s` since the last tick. Say whether it is time to `save`."""
         length_s = self._settings.interval_s
         start_s = interval_start_s(time_s, length_s, self._zone)
-        self._count(elapsed_s - (within_s := min(elapsed_s, time_s - start_s)), was_protected)
+        self._count(elapsed_s - (within_s := min(elapsed_s, time_s - start_s)), exposed_by)
         if has_ended := start_s != self._start_s:
             if self._start_s is not None:
                 self._add(self._start_s, ended)
             self._start_s, self._observed_s, self._protected_s = start_s, 0.0, 0.0
-        self._count(within_s, was_protected)
+            self._exposed_s = {}
+        self._count(within_s, exposed_by)
 
         if length_s < MOST_AT_RISK_S:
             return has_ended and bool(self._unsaved) and start_s + length_s - self._unsaved[0].start_s > MOST_AT_RISK_S
@@ -153,6 +158,7 @@ class HistoryRecorder:
                 length_s=self._settings.interval_s,
                 observed_s=self._observed_s,
                 protected_s=self._protected_s,
+                exposed_s=self._exposed_s,
                 measured=tuple(value if math.isfinite(value) else None for value in measured),
             )
         if self._store.save(self._unsaved, self._unsaved_leaks):
@@ -184,9 +190,12 @@ class HistoryRecorder:
             if row.start_s + length_s <= time_s + 1
         )
 
-    def _count(self, seconds: float, is_protected: bool) -> None:
+    def _count(self, seconds: float, exposed_by: str | None) -> None:
         self._observed_s += seconds
-        self._protected_s += seconds * is_protected
+        if exposed_by is None:
+            self._protected_s += seconds
+        elif seconds > 0:
+            self._exposed_s[exposed_by] = self._exposed_s.get(exposed_by, 0.0) + seconds
 
     def _add(self, start_s: int, ended: Interval | None) -> None:
         if not self._observed_s:
@@ -200,7 +209,8 @@ class HistoryRecorder:
                 load_kwh=load_kwh, grid_kwh=grid_kwh, stored_kwh=stored_kwh, passed_kwh=passed_kwh, aside_kwh=aside_kwh
             )
             self._add_cost(start_s, grid_kwh + passed_kwh, load_kwh + passed_kwh)
-        self._unsaved.append(row)
+        exposed_s = self._exposed_s | ({NOT_RUNNING: absent_s} if (absent_s := length_s - self._observed_s) > 1 else {})
+        self._unsaved.append(row._replace(cause=max(exposed_s, key=exposed_s.__getitem__, default=None)))
 
     def _add_cost(self, start_s: int, grid_kwh: float, load_kwh: float) -> None:
         if (tariff := self._settings.tariff) is None:

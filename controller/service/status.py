@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from controller.service.faults import Fault
+from controller.service.events import Event
+from controller.service.faults import Cause, Fault
 from controller.service.store import Cost
 
 
@@ -55,14 +56,6 @@ class Readings:
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
-    time_s: float
-    fault: Fault
-    end_s: float | None = None
-    """None while it lasts. Retries that fail are part of one fault."""
-
-
-@dataclass(frozen=True, slots=True)
 class Status:
     time_s: float
     mode: Mode
@@ -94,3 +87,19 @@ class Status:
     meter_period_s: float | None = None
     tick_s: float = 0.0
     """How long the tick took."""
+    hand_back_failed: bool = False
+    """Whether the battery should be back under its own control, and is not."""
+    write_budget_low: bool = False
+    version: str | None = None
+    policy: str | None = None
+
+    @property
+    def exposed_by(self) -> str | None:
+        """In one word, why the protection is not full."""
+        if self.protection is Protection.FULL:
+            return None
+        if self.mode not in (Mode.STEERING, Mode.STOOD_DOWN):
+            return self.mode
+        if self.fault or self.mode is Mode.STOOD_DOWN:
+            return self.fault.cause if self.fault else Cause.STARTING
+        return self.limit.lower().replace("_", "-") if self.exposure is Exposure.LIMIT and self.limit else self.exposure

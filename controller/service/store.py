@@ -1,10 +1,11 @@
-"""What survives a restart: the history of meter intervals, and one small memo, in SQLite.
+"""What survives a restart: the history of meter intervals, the events, and one small memo, in SQLite.
 
 No model is stored. A policy learns only from intervals, so the history rebuilds it, and the format outlives any
 change to the models.
 """
 
 import logging
+import math
 import secrets
 import sqlite3
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from controller.errors import RunError
+from controller.service.events import Event, Kind
+from controller.service.faults import Cause, Fault
 from controller.service.state_dir import StateDir
 
 log = logging.getLogger(__name__)
@@ -23,6 +26,8 @@ PAUSE_MARK = "paused"
 """An empty file that stands for a pause which could not be saved. It takes no room on a full disk."""
 MOST_INTERVALS = 40_000
 """Over two years of half hours, or four weeks of minutes, in about 3 MB."""
+MOST_EVENTS = 1_000
+"""Of each cause, so that one that comes and goes cannot push out the others."""
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -53,6 +58,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE new_history RENAME TO history",
         "ALTER TABLE history ADD aside_kwh REAL NOT NULL DEFAULT 0 CHECK (abs(aside_kwh) <= 200)",
         "ALTER TABLE history ADD observed_s REAL CHECK (observed_s BETWEEN 0 AND 3600)",
+        "ALTER TABLE history ADD cause TEXT",
+        """CREATE TABLE events (
+            time_s REAL NOT NULL,
+            end_s REAL,
+            kind TEXT NOT NULL,
+            cause TEXT NOT NULL,
+            message TEXT NOT NULL,
+            hints TEXT NOT NULL,
+            UNIQUE (cause, time_s)
+        ) STRICT""",
         "ALTER TABLE history ADD leaked_bits REAL",
     ),
 )
@@ -81,6 +96,8 @@ class Row(NamedTuple):
     """How long the service ran in it. None for all of it, and for imported history."""
     leaked_bits: float | None = None
     """What its reading adds to the policy's bound on leaked bits, if it has one. It is as secret as the load."""
+    cause: str | None = None
+    """What left the most of it unprotected, if anything did."""
 
     @property
     def watched_s(self) -> float:
@@ -100,6 +117,8 @@ class Progress(BaseModel):
     length_s: int
     observed_s: float
     protected_s: float
+    exposed_s: dict[str, float] = {}
+    """The rest of `observed_s`, by cause."""
     measured: tuple[float | None, ...] = ()
     """The core's `OpenInterval` after its start, or empty if the core had none."""
 
@@ -124,6 +143,8 @@ class PersistentState(BaseModel):
     skew_s: float | None = None
     """How much later than the battery the meter showed a move, as commissioning measured it."""
     paused: bool = False
+    running_at_s: float | None = None
+    """When the service last saved, or None if it has stopped in good order since."""
     progress: Progress | None = None
     cost: Cost | None = None
     budget_day_s: float = 0.0
@@ -144,6 +165,7 @@ class Store:
         self._database: sqlite3.Connection | None = None
         self.memo = PersistentState()
         """Change it, then `save`."""
+        self.unsaved_events: dict[tuple[str, float], Event] = {}
         self.failure: str | None = None
         self._as_read = self.memo.model_dump()
         self.memo.paused = (state.path / PAUSE_MARK).exists()
@@ -164,8 +186,14 @@ class Store:
             return False
         return paused
 
+    def add_event(self, event: Event) -> None:
+        """For the next `save`. It may be an earlier event that has now ended."""
+        self.unsaved_events[event.cause, event.time_s] = event
+        if len(self.unsaved_events) > MOST_EVENTS:
+            del self.unsaved_events[next(iter(self.unsaved_events))]
+
     def save(self, rows: Iterable[Row] = (), leaks: Iterable[tuple[int, float]] = ()) -> bool:
-        """Add `rows` and write the memo, all or nothing. A stored interval is never replaced.
+        """Add `rows` and the events, and write the memo, all or nothing. A stored interval is never replaced.
 
         `leaks` are the starts of intervals and their leaked bits, which may be known only after the rows were saved.
         """
@@ -178,7 +206,9 @@ class Store:
                     "(SELECT start_s FROM history ORDER BY start_s DESC LIMIT 1 OFFSET ?)",
                     [MOST_INTERVALS],
                 )
+                write_events(database, self.unsaved_events.values())
                 database.execute("REPLACE INTO memo VALUES (1, ?)", [self.memo.model_dump_json()])
+            self.unsaved_events.clear()
             (self._state.path / PAUSE_MARK).unlink(missing_ok=True)
         except (sqlite3.Error, OSError) as error:
             if not self.failure:
@@ -241,6 +271,41 @@ def read_history(state: StateDir, since_s: float = 0, until_s: float = 1e10) -> 
             return [Row(**dict(zip(names, row, strict=True))) for row in found]
     except sqlite3.Error as error:
         raise RunError(f"cannot read the history in {path}: {error}") from None
+
+
+def read_events(state: StateDir, since_s: float = -math.inf, most: int = -1) -> list[Event]:
+    """The latest saved events that had not ended by `since_s`, in the order of their starts. Anyone may ask."""
+    path, events = state.path.absolute() / FILE, []
+    if not path.exists():
+        return []
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as database:
+            if database.execute("PRAGMA user_version").fetchone()[0] < 2:
+                return []
+            query = """SELECT time_s, end_s, kind, cause, message, hints FROM events
+                WHERE end_s IS NULL OR end_s >= ? ORDER BY rowid DESC LIMIT ?"""
+            for time_s, end_s, kind, cause, message, hints in database.execute(query, [since_s, most]):
+                with suppress(ValueError):  # A later version may know more kinds and causes.
+                    fault = Fault(Cause(cause), message, tuple(hints.splitlines())) if kind == Kind.FAULT else None
+                    events.append(Event(time_s, end_s, Kind(kind), message, fault))
+    except sqlite3.Error as error:
+        raise RunError(f"cannot read the events in {path}: {error}") from None
+    return events[::-1]
+
+
+def write_events(database: sqlite3.Connection, events: Iterable[Event]) -> None:
+    for event in events:
+        hints = "\n".join(event.fault.hints if event.fault else ())
+        database.execute(
+            """INSERT INTO events (time_s, end_s, kind, cause, message, hints) VALUES (?, ?, ?, ?, ?, ?)
+            ON CONFLICT (cause, time_s) DO UPDATE SET end_s = excluded.end_s""",
+            [event.time_s, event.end_s, event.kind, event.cause, event.message, hints],
+        )
+        database.execute(
+            """DELETE FROM events WHERE rowid IN
+            (SELECT rowid FROM events WHERE cause = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
+            [event.cause, MOST_EVENTS],
+        )
 
 
 def _memo(database: sqlite3.Connection) -> PersistentState | None:

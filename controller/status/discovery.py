@@ -51,6 +51,8 @@ ENTITIES = (
     Entity("binary_sensor", "problem", "Problem", "'OFF' if value_json.healthy else 'ON'", {"device_class": "problem"}),
     # Home Assistant refuses a state of over 255 characters.
     Entity("sensor", "fault", "Fault", "(value_json.fault_message or 'no fault')[:255]", {"icon": "mdi:alert-outline"}),
+    Entity("sensor", "version", "Version", "value_json.version", {"entity_category": "diagnostic"}),
+    Entity("sensor", "policy", "Policy", "value_json.policy", {"entity_category": "diagnostic"}),
     Entity(
         "sensor",
         "protection",

@@ -10,6 +10,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NUMBERS = {
     "healthy": ("healthy", "Whether the loop is ticking, without a fault."),
     "warnings": ("warnings", "How many things are wrong without stopping the steering."),
+    "hand_back_owed": ("hand_back_owed", "Whether the battery should be back under its own control, and is not."),
+    "write_budget_low": ("write_budget_low", "Whether a register has used 80% of the day's writes to flash."),
     "load_w": ("load_watts", "What the home uses, net of solar."),
     "grid_w": ("grid_watts", "What the meter sees. Positive is import."),
     "battery_w": ("battery_watts", "AC power. Positive is charging."),
@@ -27,6 +29,8 @@ def render(view: View) -> str:
 
 
 def _lines(view: View) -> Iterator[str]:
+    labels = f'{{version="{view["version"]}",policy="{view["policy"]}"}}'
+    yield from _gauge("info", "The running version and policy.", [(labels, 1)])
     for key, (name, meaning) in NUMBERS.items():
         if view.get(key) is not None:
             yield from _gauge(name, meaning, [("", view[key])])

@@ -59,6 +59,10 @@ def public_view(status: Status) -> View:
         "fault": status.fault.cause.value if status.fault else None,
         "fault_message": status.fault.message if status.fault else None,
         "warnings": len(status.warnings),
+        "hand_back_owed": status.hand_back_failed,
+        "write_budget_low": status.write_budget_low,
+        "version": status.version,
+        "policy": status.policy,
     }
 
 

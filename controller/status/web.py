@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -18,9 +19,12 @@ from typing import Any, NamedTuple
 
 from controller.errors import RunError
 from controller.service.background_services import Host
+from controller.service.state_dir import StateDir
+from controller.service.store import read_events
 from controller.status import access, metrics
 from controller.status.views import View, full_view, is_healthy, public_view, published, unless_stale
 from controller.status.week import Week
+from models.days import DAY_S
 
 ASSETS = Path(__file__).parent / "page"
 ASSET_TYPES = {
@@ -36,6 +40,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 MAX_REQUEST_BYTES = 16_384
+MOST_EVENTS = 200
 MOST_CLIENTS = 24
 CLIENT_TIMEOUT_S = 10
 WRONG_PASSWORD_WAIT_S = 0.5
@@ -142,6 +147,12 @@ def _reply(path: str, server: Server) -> Reply:
                 return Reply(HTTPStatus.OK, server.week.as_json(), "application/json")
             except RunError as error:
                 return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode())
+        case "events.json":
+            try:
+                events = read_events(StateDir(server.config.service.state_dir), time.time() - 7 * DAY_S, MOST_EVENTS)
+            except RunError as error:
+                return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode())
+            return Reply(HTTPStatus.OK, json.dumps(list(map(asdict, events))).encode(), "application/json")
         case "metrics":
             view = published(status, with_readings=server.config.status.publish_readings)
             return Reply(HTTPStatus.OK, metrics.render(view).encode(), metrics.CONTENT_TYPE)

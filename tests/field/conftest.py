@@ -114,6 +114,8 @@ class FakeHost:
             reason="the battery is discharging to keep the meter on its target",
             readings=Readings(load_w=2345.0, grid_w=456.0, battery_w=-1889.0, soc_percent=67.0, command_w=-1890.0),
             weights={"network": 0.75, "scenarios": 0.25},
+            version="1.2.3",
+            policy="mask",
         )
         self.age_s = 0.0
 

@@ -44,12 +44,12 @@ def _a_config(config_path):
 
 def test_export_has_the_columns_of_a_trace_with_gaps_and_big_loads(loadveil, save_rows):
     first = Row(1800, 1800, 0.1234564, 0.5, 2.0, 1.0, passed_kwh=5.0, leaked_bits=0.25)
-    save_rows([first, Row(5400, 1800, -0.25, 0.0, None, 0.5)])
+    save_rows([first, Row(5400, 1800, -0.25, 0.0, None, 0.5, cause="empty")])
     assert loadveil("export")[1].splitlines() == [
-        "meter_id,time,load_kwh,battery_kwh,grid_kwh,stored_kwh,protected_share,passed_kwh,leaked_bits",
-        "home,1970-01-01T00:30:00Z,5.123456,0.376544,5.500000,2.000000,1.000000,5.000000,0.250000",
-        "home,1970-01-01T01:00:00Z,,,,,,,",
-        "home,1970-01-01T01:30:00Z,-0.250000,0.250000,0.000000,,0.500000,0.000000,",
+        "meter_id,time,load_kwh,battery_kwh,grid_kwh,stored_kwh,protected_share,passed_kwh,leaked_bits,cause",
+        "home,1970-01-01T00:30:00Z,5.123456,0.376544,5.500000,2.000000,1.000000,5.000000,0.250000,",
+        "home,1970-01-01T01:00:00Z,,,,,,,,not-running",
+        "home,1970-01-01T01:30:00Z,-0.250000,0.250000,0.000000,,0.500000,0.000000,,empty",
     ]
 
 

@@ -48,7 +48,14 @@ def test_home_assistant_finds_the_entities_and_can_pause(broker, make_host, even
     assistant.publish("loadveil/pause/set", "OFF", qos=1, retain=True).wait_for_publish()
     with publishing(host):
         shown = eventually(lambda: entities(assistant))
-        assert shown == {"Pause": "OFF", "Mode": "steering", "Problem": "OFF", "Fault": "no fault"}
+        assert shown == {
+            "Pause": "OFF",
+            "Mode": "steering",
+            "Problem": "OFF",
+            "Fault": "no fault",
+            "Version": "1.2.3",
+            "Policy": "mask",
+        }
         switch = json.loads(dict(assistant.heard)["homeassistant/switch/loadveil/pause/config"])
         for payload in ("lend", "ON"):
             assistant.publish(switch["command_topic"], payload)
@@ -66,7 +73,7 @@ def test_opting_in_adds_readings_and_opting_out_leaves_nothing_behind(broker, ma
     assert (shown["Home load"], shown["Battery charge"], shown["Protection"]) == ("2345", "67.0", "full")
     assistant = broker.join()
     with publishing(make_host(tables)):
-        assert len(eventually(lambda: entities(assistant))) == 4
+        assert len(eventually(lambda: entities(assistant))) == 6
     assert "2345" not in str(assistant.heard)
 
 
@@ -78,7 +85,7 @@ def test_a_broker_that_starts_late_or_restarts_is_told_everything_again(broker, 
             assert "MQTT" in eventually(lambda: host.warnings.get("mqtt"))
             broker.start()
             assistant = broker.join()
-            assert len(eventually(lambda: entities(assistant))) == 4  # noqa: B023
+            assert len(eventually(lambda: entities(assistant))) == 6  # noqa: B023
             assistant.publish("loadveil/pause/set", payload)
             eventually(lambda: request in host.requests and not host.warnings["mqtt"])  # noqa: B023
             broker.stop()

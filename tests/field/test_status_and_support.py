@@ -1,5 +1,6 @@
 import json
 import time
+from contextlib import closing
 
 import pytest
 
@@ -7,9 +8,9 @@ from controller.field.status_report import summary
 from controller.service import faults
 from controller.service.control import Request, serving
 from controller.service.custody import OWED
+from controller.service.events import fault_event
 from controller.service.state_dir import StateDir
-from controller.service.status import Event
-from controller.service.store import Cost, Row
+from controller.service.store import Cost, Row, Store
 from sim.plant import Fault
 
 
@@ -112,7 +113,10 @@ pasword = "SECRET"
 def test_a_support_file_has_no_secret_and_no_reading(loadveil, service, config_path, save_rows, tmp_path, ending):
     config_path.write_text(config_path.read_text() + SECRETS + ending)
     save_rows([Row(1800, 1800, 0.987654, 0.876543)])
-    service.show(cost=Cost(since_s=0, bill=31.4159), events=(Event(time.time() // 1e4, faults.METER_FROZEN),))
+    service.show(cost=Cost(since_s=0, bill=31.4159), events=(fault_event(time.time() // 1e4, faults.METER_FROZEN),))
+    with closing(Store(StateDir(tmp_path / "state"))) as store:
+        store.add_event(fault_event(0, faults.POWER_CUT, 60))
+        store.save()
     out = tmp_path / "support.json"
     assert loadveil("support", "--out", out)[0] == 0
     text = out.read_text()
@@ -120,6 +124,7 @@ def test_a_support_file_has_no_secret_and_no_reading(loadveil, service, config_p
     for secret in ("SECRET", "1357924680", "2345", "1889", "987654", "876543", "31.4159", "discharging", "0.75"):
         assert secret not in text.replace(str(tmp_path), "")
     assert bundle["mistakes"]
+    assert bundle["events"][0].startswith("1970-01-01 00:00:00 UTC  power-cut")
     assert bundle["service"]["stored_intervals"] == 1
     assert bundle["service"]["events"][0]["fault"]["cause"] == "meter-frozen"
     assert ending or bundle["config"]["meter"] == {"profile": "eastron-sdm630", "url": "tcp://meter.invalid"}

@@ -10,13 +10,15 @@ from playwright.sync_api import expect, sync_playwright
 
 from controller.errors import RunError
 from controller.service import faults
+from controller.service.events import fault_event
 from controller.service.faults import Cause, Fault
-from controller.service.status import Event, Mode, Protection
-from controller.service.store import Row
+from controller.service.state_dir import StateDir
+from controller.service.status import Mode, Protection
+from controller.service.store import Row, Store
 from controller.status.web import MAX_REQUEST_BYTES, MOST_CLIENTS, serving_page
 
 PASSWORD = "zwölf Böcke: 12"
-PATHS = ("/", "/page.js", "/status.json", "/history.json", "/metrics", "/healthz")
+PATHS = ("/", "/page.js", "/status.json", "/history.json", "/events.json", "/metrics", "/healthz")
 
 
 @pytest.fixture
@@ -73,12 +75,16 @@ def test_metrics_tell_nothing_of_the_load_by_default(serve, get):
     serve()
     samples = [line for line in get("/metrics")[1].splitlines() if not line.startswith("#")]
     assert {line.partition("{")[0].split()[0] for line in samples} == {
+        "loadveil_info",
+        "loadveil_hand_back_owed",
+        "loadveil_write_budget_low",
         "loadveil_healthy",
         "loadveil_warnings",
         "loadveil_mode",
         "loadveil_fault",
     }
     assert [line for line in samples if line.endswith(" 1")] == [
+        'loadveil_info{version="1.2.3",policy="mask"} 1',
         "loadveil_healthy 1",
         'loadveil_mode{mode="steering"} 1',
     ]
@@ -159,7 +165,7 @@ def test_the_page_in_chromium(serve, save_rows, free_port, program):
         expect(page.locator("#readout")).to_contain_text("meter 1.20 kW, charge 50 %")
 
         fault = Fault(Cause.METER_SILENT, "<img src=x>" + "/dev/serial" * 9, ("<b>wrong port</b>",))
-        host.show(protection=Protection.NONE, reason=fault.message, fault=fault, events=(Event(end_s, fault),))
+        host.show(protection=Protection.NONE, reason=fault.message, fault=fault, events=(fault_event(end_s, fault),))
         expect(page.locator("#hints")).to_have_text("<b>wrong port</b>")
         expect(page.locator("#events")).to_contain_text("<img src=x>")
         assert page.evaluate("document.documentElement.scrollWidth") == 340
@@ -168,3 +174,14 @@ def test_the_page_in_chromium(serve, save_rows, free_port, program):
         host.stop()
         expect(page.locator("h1")).to_have_text("No answer")
         expect(page.locator("#load")).to_have_text("–")
+
+
+def test_the_page_gets_the_last_weeks_events(serve, get, tmp_path):
+    (state := StateDir(tmp_path / "state")).create()
+    with closing(Store(state)) as store:
+        for days_ago in (9, 2):
+            store.add_event(fault_event(at_s := time.time() - days_ago * 86_400, faults.METER_FROZEN, at_s + 60))
+        store.save()
+    serve()
+    (event,) = json.loads(get("/events.json")[1])
+    assert (event["kind"], event["fault"]["cause"], event["end_s"]) == ("fault", "meter-frozen", at_s + 60)
