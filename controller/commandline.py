@@ -17,6 +17,7 @@ EXTRA_WITH_MODULE = {
     "matplotlib": "lab",
     "optax": "train",
 }
+NOT_ON_A_GATEWAY = ("defusedxml", "fastexcel", "jinja2", "polars", "sklearn", "threadpoolctl", "tqdm")
 
 
 class PrintVersion(argparse.Action):
@@ -49,8 +50,9 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
     except (RunError, OSError) as error:
         return _fail(program, error, 1)
     except ModuleNotFoundError as error:
-        extra = EXTRA_WITH_MODULE.get((error.name or "").partition(".")[0])
-        if extra is None:
+        if (library := (error.name or "").partition(".")[0]) in NOT_ON_A_GATEWAY:
+            return _fail(program, f"this needs {library}, which a gateway leaves out: run it from a checkout", 1)
+        if (extra := EXTRA_WITH_MODULE.get(library)) is None:
             raise
         return _fail(program, f"this needs {error.name}: run `pip install '.[{extra}]'` in Loadveil's folder", 1)
     except KeyboardInterrupt:

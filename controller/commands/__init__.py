@@ -14,11 +14,15 @@ COMMANDS = {
     "commission": "Charge and discharge a little, to measure sign, scale and lag.",
     "run": "Run the gateway service.",
     "status": "Say whether the home is protected now, and why.",
+    "events": "List faults, pauses, reloads and starts, with their times and causes.",
     "pause": "Leave the battery to its own controller until `resume`.",
     "resume": "End a pause.",
     "release": "Hand the battery back to its own controller.",
     "export": "Write the history as CSV, for `sim replay` and `sim audit`.",
     "learn": "Give a new gateway a history to start from.",
+    "backup": "Write the config, profiles and whole state to one file.",
+    "restore": "Bring a bare gateway to where a backup was made.",
+    "rollback": "Go back to the version before the last upgrade.",
     "support": "Write a file for a bug report, without readings, keys or passwords.",
 }
 DEFAULT_CONFIG = Path("/etc/loadveil/config.toml")

@@ -59,6 +59,10 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read the config {path}: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES // 1000} kB, too large for a config")
+    return decoded(content)
+
+
+def decoded(content: bytes) -> str:
     return content.decode(json.detect_encoding(content), errors="replace")
 
 

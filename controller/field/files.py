@@ -14,7 +14,7 @@ def check_new(path: Path) -> None:
         raise InputError(f"cannot write in {folder}: use sudo, or choose another place")
 
 
-def write_new(path: Path, text: str) -> None:
+def write_new(path: Path, content: str | bytes) -> None:
     """The file starts out readable by its owner alone."""
     check_new(path)
     try:
@@ -22,15 +22,17 @@ def write_new(path: Path, text: str) -> None:
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file)
     except BaseException:
         path.unlink()
         raise
 
 
-def write_for_caller(path: Path, text: str) -> None:
+def write_for_caller(path: Path, content: str | bytes) -> None:
     """Under sudo, the file goes to the user who asked for it, so that they can copy it off the gateway."""
-    write_new(path, text)
+    write_new(path, content)
     if os.geteuid() == 0 and "SUDO_UID" in os.environ:
         os.chown(path, int(os.environ["SUDO_UID"]), -1)

@@ -183,13 +183,13 @@ def _value(question: Question, text: str) -> object:
     return text
 
 
-def write_config(path: Path, text: str) -> None:
+def write_config(path: Path, content: str | bytes) -> None:
     """It may come to hold passwords, so only its owner and the service may read it."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make {path.parent}: {error.strerror}") from None
-    write_new(path, text)
+    write_new(path, content)
     with suppress(KeyError, PermissionError):  # The service is not installed, or this is a user's own trial.
         os.chown(path, -1, grp.getgrnam(SERVICE_GROUP).gr_gid)
         path.chmod(0o640)

@@ -9,6 +9,7 @@ import sys
 import time
 import tomllib
 from contextlib import ExitStack
+from importlib.metadata import version
 
 import pytest
 
@@ -17,6 +18,7 @@ from controller.service import release
 from controller.service.control import SOCKET, Request, ask, ownership
 from controller.service.custody import OWED
 from controller.service.state_dir import StateDir
+from controller.service.store import read_events
 
 CONFIG = """{devices}
 capacity_kwh = 5
@@ -163,3 +165,26 @@ def test_release_does_not_claim_success_when_it_cannot_know_the_state_folder(tmp
     monkeypatch.setattr(release, "DEFAULT_STATE_DIR", tmp_path / "state")
     assert main(["release", "--config", str(tmp_path / "gone.toml")]) == 2
     assert "--state-dir" in capsys.readouterr().err
+
+
+def test_events_tell_of_starts_reloads_and_crashes_and_a_live_backup_holds_them(gateway, capsys, tmp_path):
+    process = gateway.start()
+    gateway.config.write_text(gateway.config.read_text().replace("best-effort", "nill"))
+    process.send_signal(signal.SIGHUP)
+    gateway.until(lambda status: status.mode == "steering" and status.policy == "nill")
+    with ownership(gateway.state):
+        gateway.until(lambda status: status.mode == "lent")
+    gateway.until(lambda status: status.mode == "steering")
+    assert gateway.command("backup", "--out", str(tmp_path / "backup")) == 0 and gateway.holds_battery
+    assert main(["restore", str(tmp_path / "backup"), "--config", str(tmp_path / "bare/config.toml")]) == 0
+    bare = StateDir(tmp_path / "bare" / gateway.state.path.name)
+    assert [event.kind for event in read_events(bare)] == ["start", "reload", "lent", "restore"]
+    process.kill()
+    process.wait()
+    gateway.start()
+    capsys.readouterr()
+    assert gateway.command("events", "--since", "1h") == gateway.command("status") == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[3] for line in lines[:5]] == ["start", "reload", "lent", "crashed", "start"]
+    running = f"Loadveil {version('loadveil')}"
+    assert running in lines[0] and "best-effort" in lines[0] and f"{running}, with the policy nill" in "".join(lines)
