@@ -1,6 +1,7 @@
 import json
 import time
 from contextlib import closing
+from importlib.metadata import version
 
 import pytest
 
@@ -57,7 +58,8 @@ def test_json_has_the_same_facts(loadveil, service):
 
 
 def test_a_stopped_service_that_still_holds_the_battery_is_reported(loadveil, config_path):
-    assert loadveil("status") == (0, "Not protected: the service is not running.\n")
+    installed = f"  Version   Loadveil {version('loadveil')}, with the policy smooth\n"
+    assert loadveil("status") == (0, "Not protected: the service is not running.\n" + installed)
     state = config_path.parent / "state"
     assert not state.exists()
     state.mkdir()
