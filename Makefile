@@ -6,7 +6,7 @@ HOME_ASSISTANT := build/home-assistant
 .PHONY: demo test lint deb lock test-systemd test-arm64 test-home-assistant
 
 demo: .venv/installed
-	$(BIN)/sim replay
+	$(BIN)/sim replay --report demo.html
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto

@@ -104,6 +104,9 @@ class BatterySection(Section):
         """The energy above the bottom of the charge window."""
         return (soc_percent - self.min_soc_percent) / 100 * self.capacity_kwh
 
+    def soc_percent(self, stored_kwh: float) -> float:
+        return self.min_soc_percent + 100 * stored_kwh / self.capacity_kwh
+
     @field_validator("profile", mode="plain")
     @classmethod
     def _load_profile(cls, name: object, info: ValidationInfo) -> BatteryProfile:

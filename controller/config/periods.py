@@ -9,6 +9,12 @@ WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", 
 START = re.compile(r"(?:(?P<days>[A-Za-z][A-Za-z, -]*) )?(?P<hour>[01]?[0-9]|2[0-3]):(?P<minute>[0-5][0-9])(?::00)?")
 
 
+def split_periods(text: str) -> list[tuple[str, str]]:
+    """The starts and prices in `00:00=0.12,07:00=0.32`. A comma may also stand between weekdays."""
+    parts = [part.rpartition("=") for part in re.split(r"(?<=[\d.]) *,", text)]
+    return [(start.strip() or "00:00", price) for start, _, price in parts]
+
+
 def parse_periods(prices: Iterable[tuple[str, float]]) -> tuple[tuple[int, float], ...]:
     """`Tariff.periods`, from starts such as `07:00` or `Mon-Fri 07:00`. A `ValueError` says what is wrong."""
     periods: dict[int, float] = {}
@@ -22,6 +28,13 @@ def parse_periods(prices: Iterable[tuple[str, float]]) -> tuple[tuple[int, float
     if min(periods) < DAY_S <= max(periods):
         raise ValueError('name the days of every period or of none: "Mon-Sun 00:00" is each midnight')
     return tuple(sorted(periods.items()))
+
+
+def start_text(start_s: int) -> str:
+    """One of the starts that `parse_periods` gave, as it is written."""
+    day, clock_s = divmod(start_s, DAY_S)
+    weekday = f"{WEEKDAYS[day - FIRST_MONDAY][:3].title()} " if day else ""
+    return f"{weekday}{clock_s // HOUR_S:02}:{clock_s % HOUR_S // MINUTE_S:02}"
 
 
 def _weekdays(text: str) -> list[int]:

@@ -157,6 +157,8 @@ class TariffSection(Section):
     """As `dynamic_prices`, for exports. `feed_in_price` applies wherever it has no price."""
     feed_in_fee_per_kwh: Price = 0
     """Taken off `dynamic_feed_in`."""
+    currency: Text | None = None
+    """What the prices are in, such as `EUR`. It only labels figures."""
     cost_weight: Annotated[Number, between(0, 1, slip=("a percentage", 100))] = 0
     """From 0, privacy only, to 1, cost only."""
 
@@ -241,6 +243,10 @@ class Config(Section):
         if tariff is None and info.data.get("privacy", PrivacySection()).policy == "price-led":
             raise ValueError("is missing, and the policy 'price-led' needs prices: add [tariff] with periods")
         return tariff
+
+    @property
+    def currency(self) -> str:
+        return (self.tariff and self.tariff.currency) or ""
 
     def timezone(self) -> ZoneInfo:
         from tzlocal import get_localzone

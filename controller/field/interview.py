@@ -11,6 +11,7 @@ from pathlib import Path
 
 from controller.config import ConfigError, Mistake, parse_config
 from controller.config.devices import PLUG_IN_KW
+from controller.config.periods import split_periods
 from controller.errors import InputError
 from controller.field.files import write_new
 from controller.field.questions import QUESTIONS, Question
@@ -70,12 +71,14 @@ class Interview:
                 if self._ask and (fixes := self._fixes(question)):
                     raise InputError(f"{question.flag}: {fixes[0]}")
             elif self._ask and self._is_worth_asking(question):
-                self._keep_asking(question, self._ask)
+                # Piped answers may end before the tariff, which can be left out.
+                with suppress(*[EOFError] * question.key.startswith("tariff.")):
+                    self._keep_asking(question, self._ask)
             else:
                 self._take_default(question)
         if mistakes := self._mistakes():
-            flags = {question.key: question.flag for question in QUESTIONS} | {"site": "--battery-phase"}
-            lines = [f"{flags.get(mistake.key, mistake.key)}: {mistake.fix}" for mistake in mistakes]
+            flags = {question.key: question.flag for question in QUESTIONS}
+            lines = [f"{flags.get(_asked_as(mistake), mistake.key)}: {mistake.fix}" for mistake in mistakes]
             raise InputError("\n  ".join(["nothing was written:", *lines]))
         return self._text()
 
@@ -123,6 +126,8 @@ class Interview:
                 return "site.phases" in self._answers
             case "battery_phase":
                 return self._answers.get("site.phases") == 3 and "site.fuse_a" in self._answers
+            case "feed_in_price" | "currency":
+                return "tariff.price" in self._answers
         return question.key != "service.state_dir"
 
     def _guidance(self, question: Question) -> str | None:
@@ -151,8 +156,7 @@ class Interview:
         return None
 
     def _fixes(self, question: Question) -> list[str]:
-        keys = (question.key, "site") if question.key == "site.battery_phase" else (question.key,)
-        return [mistake.fix for mistake in self._mistakes() if mistake.key in keys]
+        return [mistake.fix for mistake in self._mistakes() if _asked_as(mistake) == question.key]
 
     def _mistakes(self) -> tuple[Mistake, ...]:
         try:
@@ -166,15 +170,30 @@ class Interview:
         tables: dict[str, list[str]] = {"meter": [], "battery": [], "privacy": []}
         for key, (value, comment) in (entries | UNASKED).items():
             table, _, name = key.partition(".")
-            line = f"{name} = {json.dumps(value, ensure_ascii=False)}".replace("\x7f", "\\u007f")
+            line = f"{'periods' if isinstance(value, dict) else name} = {_toml(value)}"
             tables.setdefault(table, []).append(f"{line:<{COMMENT_COLUMN - 1}} # {comment}" if comment else line)
         return HEADER + "".join(f"\n[{table}]\n" + "\n".join(lines) + "\n" for table, lines in tables.items()) + FOOTER
+
+
+def _asked_as(mistake: Mistake) -> str:
+    """The key of the question whose answer mends it."""
+    if mistake.key.startswith("tariff.periods"):
+        return "tariff.price"
+    return "site.battery_phase" if mistake.key == "site" else mistake.key
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _value(question: Question, text: str) -> object:
     """Text that is no number stays text, for the config's own check to refuse."""
     if question.key == "battery.accept_risks":
         return text.replace(",", " ").split()
+    if question.key == "tariff.price" and "=" in text:
+        return {start: _value(question, price) for start, price in split_periods(text)}
     if question.key == "service.state_dir":
         return str(Path(text).absolute())
     with suppress(ValueError):

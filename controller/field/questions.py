@@ -46,5 +46,13 @@ QUESTIONS = (
         "`loadveil commission` checks it",
         is_text=True,
     ),
+    Question(
+        "tariff.price",
+        "--tariff",
+        "Price of a kWh, as 0.30 or by the time of day as 00:00=0.12,07:00=0.32 (Enter skips the tariff)",
+        "per imported kWh",
+    ),
+    Question("tariff.feed_in_price", "--feed-in", "What an exported kWh earns", "per exported kWh"),
+    Question("tariff.currency", "--currency", "Currency, such as EUR", "", is_text=True),
     Question("service.state_dir", "--state-dir", "Folder for the service's state", "", is_text=True),
 )

@@ -99,7 +99,11 @@ def _rows(status: Status) -> Iterator[tuple[str, str]]:
         )
     if cost := status.cost:
         since = time.strftime("%Y-%m-%d", time.localtime(cost.since_s))
-        yield "Cost", f"{cost.bill:.2f} since {since}, against {cost.bill_without_battery:.2f} without a battery"
+        yield "Bill", f"{cost.bill:.2f} {status.currency}".strip() + f" since {since}"
+    if privacy := status.cost and status.cost.privacy:
+        amount = f"{privacy.amount:z.2f} {status.currency}".strip()
+        since = time.strftime("%Y-%m-%d", time.localtime(privacy.since_s))
+        yield "Privacy", f"has cost {amount} since {since}, against this battery without Loadveil"
     if status.version:
         yield "Version", f"Loadveil {status.version}" + f", with the policy {status.policy}" * bool(status.policy)
     for event in reversed(status.events[-SHOWN_EVENTS:]):

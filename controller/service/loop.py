@@ -28,7 +28,7 @@ from controller.service.recorder import HistoryRecorder, utc_offset_s
 from controller.service.sensor import Sensor
 from controller.service.signals import Sent
 from controller.service.state_dir import StateDir
-from controller.service.status import Mode, Readings, Status
+from controller.service.status import Mode, Protection, Readings, Status
 from controller.service.store import Store
 from controller.service.supervisor import Supervisor, may_ask_for_export
 from firmware_bridge.bridge import Bridge
@@ -71,7 +71,7 @@ class Loop:
         dwell_lag_s = 0.0 if battery.profile.takes == "grid-target" else self._estimator.timing.lag_s
         settings = replace(settings or config.settings(), lag_s=dwell_lag_s, cover_exports=covers_exports)
         homes = Homes(Batteries.of([config.battery_spec()]), settings, [store.memo.key])
-        self._recorder = HistoryRecorder(state, store, settings, self._zone, battery.idle_loss_w)
+        self._recorder = HistoryRecorder(state, store, homes, self._zone, battery)
         self._decider = Decider(homes, self._recorder, clock.time(), patience_s)
 
         self._supervisor = Supervisor(battery.profile, 1000 * min(battery.max_charge_kw, battery.max_discharge_kw))
@@ -139,7 +139,10 @@ class Loop:
         elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
         self._recorder.record_leaks(self._decider.take_leaks(), now.time_s.item())
         self._note_events(now.time_s.item())
-        is_due = self._recorder.record(now.time_s.item(), elapsed_s, exposed_by=self._exposed_by, ended=tick.ended)
+        solar_w = estimate.battery.solar_w if isinstance(estimate, Estimate) else None
+        is_due = self._recorder.record(
+            now.time_s.item(), elapsed_s, exposed_by=self._exposed_by, ended=tick.ended, solar_w=solar_w
+        )
         if self.events.wants_save(now_s) or is_due:
             self.save()
         status = self._status(estimate, tick, mode, assessment, self._clock.monotonic() - started_s)
@@ -181,6 +184,8 @@ class Loop:
             passing_w = 0.0 if tick.passing_kw is None else 1000 * tick.passing_kw.item()
             battery, command_w = now.battery, 1000 * command.battery_kw.item()
             readings = Readings(now.load_w, now.grid_w, battery.power_w, battery.soc_percent, command_w, passing_w)
+            is_stale = now.meter_overdue_s > 0 and assessment.protection is Protection.NONE
+            readings = replace(readings, solar_w=battery.solar_w, is_stale=is_stale)
         warnings = (
             self._actuator.hand_back_fault,
             self._sensor.big_load_fault,
@@ -206,6 +211,7 @@ class Loop:
             weights=self._decider.weights(),
             leaked_bits_per_day=self._recorder.leaked_bits_per_day,
             cost=self._store.memo.cost,
+            currency=self._config.currency,
             lag_s=round(timing.lag_s, 1),
             dead_time_s=None if timing.skew_s is None else round(timing.dead_time_s, 1),
             meter_period_s=now.meter_period_s if isinstance(now, Estimate) else None,

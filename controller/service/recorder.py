@@ -7,16 +7,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from controller.config.devices import BatterySection
 from controller.core.integrator import OpenInterval
-from controller.core.policy import Interval
-from controller.core.settings import Settings
+from controller.core.policy import Homes, Interval
 from controller.errors import RunError
+from controller.service.costs import CostCounter
 from controller.service.state_dir import StateDir
-from controller.service.store import MOST_INTERVALS, Cost, Progress, Row, Store, read_history
+from controller.service.store import MOST_INTERVALS, Progress, Row, Store, read_history
 from models.days import DAY_S
 
 log = logging.getLogger(__name__)
@@ -89,12 +91,15 @@ def as_interval(row: Row, zone: ZoneInfo) -> Interval:
 class HistoryRecorder:
     """Every interval in which the service ran gets a row, with or without readings."""
 
-    def __init__(self, state: StateDir, store: Store, settings: Settings, zone: ZoneInfo, idle_loss_w: float) -> None:
+    def __init__(self, state: StateDir, store: Store, homes: Homes, zone: ZoneInfo, battery: BatterySection) -> None:
         self._state = state
         self._store = store
-        self._settings = settings
+        self._settings = settings = homes.settings
         self._zone = zone
-        self._idle_kwh = idle_loss_w / 1000 * settings.interval_h
+        self._battery = battery
+        last_day = partial(self.past_intervals, span_s=DAY_S)
+        self._costs = settings.tariff and CostCounter(homes, settings.tariff, battery.idle_loss_w, last_day)
+        self._solar_w: list[float] = []
         self._unsaved: deque[Row] = deque(maxlen=MOST_INTERVALS)
         saved = store.memo.progress
         self._progress = saved if saved and saved.length_s == settings.interval_s else None
@@ -115,7 +120,15 @@ class HistoryRecorder:
             return None
         return OpenInterval(*np.array([[self._progress.start_s, *self._progress.measured]], float).T)
 
-    def record(self, time_s: float, elapsed_s: float, *, exposed_by: str | None, ended: Interval | None) -> bool:
+    def record(
+        self,
+        time_s: float,
+        elapsed_s: float,
+        *,
+        exposed_by: str | None,
+        ended: Interval | None,
+        solar_w: float | None = None,
+    ) -> bool:
         """Account for the `elapsed_s` since the last tick. Say whether it is time to `save`."""
         length_s = self._settings.interval_s
         start_s = interval_start_s(time_s, length_s, self._zone)
@@ -124,8 +137,11 @@ class HistoryRecorder:
             if self._start_s is not None:
                 self._add(self._start_s, ended)
             self._start_s, self._observed_s, self._protected_s = start_s, 0.0, 0.0
+            self._solar_w.clear()
             self._exposed_s = {}
         self._count(within_s, exposed_by)
+        if solar_w is not None:
+            self._solar_w.append(solar_w)
 
         if length_s < MOST_AT_RISK_S:
             return has_ended and bool(self._unsaved) and start_s + length_s - self._unsaved[0].start_s > MOST_AT_RISK_S
@@ -208,19 +224,9 @@ class HistoryRecorder:
             row = row._replace(
                 load_kwh=load_kwh, grid_kwh=grid_kwh, stored_kwh=stored_kwh, passed_kwh=passed_kwh, aside_kwh=aside_kwh
             )
-            self._add_cost(start_s, grid_kwh + passed_kwh, load_kwh + passed_kwh)
+            solar_kwh = statistics.fmean(self._solar_w) / 1000 * self._settings.interval_h if self._solar_w else None
+            row = row._replace(soc_percent=self._battery.soc_percent(stored_kwh), solar_kwh=solar_kwh)
+            if self._costs:
+                self._store.memo.cost = self._costs.add(self._store.memo.cost, ended)
         exposed_s = self._exposed_s | ({NOT_RUNNING: absent_s} if (absent_s := length_s - self._observed_s) > 1 else {})
         self._unsaved.append(row._replace(cause=max(exposed_s, key=exposed_s.__getitem__, default=None)))
-
-    def _add_cost(self, start_s: int, grid_kwh: float, load_kwh: float) -> None:
-        if (tariff := self._settings.tariff) is None:
-            return
-        interval = np.array(start_s), np.array(start_s + utc_offset_s(self._zone, start_s)), self._settings.interval_s
-        # The meter cannot tell the inverter's own use from the home's, but a home without a battery would not have it.
-        bill, without_battery = tariff.bill(np.array([grid_kwh, load_kwh - self._idle_kwh]), *interval).tolist()
-        so_far = self._store.memo.cost or Cost(since_s=start_s)
-        self._store.memo.cost = Cost(
-            since_s=so_far.since_s,
-            bill=so_far.bill + bill,
-            bill_without_battery=so_far.bill_without_battery + without_battery,
-        )

@@ -53,6 +53,10 @@ class Readings:
     """Guarded battery power. It is sent only while steering."""
     passing_w: float = 0.0
     """The part of the load that is too big to hide, and is left to the grid."""
+    solar_w: float | None = None
+    """Generation, where the inverter reports it. The load is net of it."""
+    is_stale: bool = False
+    """Whether the meter has repeated itself for so long that it may be frozen."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +85,7 @@ class Status:
     leaked_bits_per_day: float | None = None
     """The policy's upper bound on what the readings told of the load, over the last 24 hours. It is secret too."""
     cost: Cost | None = None
+    currency: str = ""
     lag_s: float | None = None
     dead_time_s: float | None = None
     """From a command until the meter shows it."""

@@ -69,6 +69,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             UNIQUE (cause, time_s)
         ) STRICT""",
         "ALTER TABLE history ADD leaked_bits REAL",
+        "ALTER TABLE history ADD soc_percent REAL",
+        "ALTER TABLE history ADD solar_kwh REAL",
     ),
 )
 """The steps to format 1, 2 and so on. Each format is reached in one transaction, and a new file takes them all.
@@ -98,6 +100,10 @@ class Row(NamedTuple):
     """What its reading adds to the policy's bound on leaked bits, if it has one. It is as secret as the load."""
     cause: str | None = None
     """What left the most of it unprotected, if anything did."""
+    soc_percent: float | None = None
+    """At its end. Unlike `stored_kwh`, it keeps its meaning when the config's battery changes."""
+    solar_kwh: float | None = None
+    """Generation, where the inverter reports it. The load is net of it."""
 
     @property
     def watched_s(self) -> float:
@@ -123,6 +129,23 @@ class Progress(BaseModel):
     """The core's `OpenInterval` after its start, or empty if the core had none."""
 
 
+class PrivacyCost(BaseModel):
+    """Since `since_s`, against the same battery run for the bill alone."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    since_s: int
+    extra_bill: float = 0.0
+    shortfall_kwh: float = 0.0
+    """How much less the battery holds than that one would."""
+    price: float = 0.0
+    """The day's mean, at which that charge is valued."""
+
+    @property
+    def amount(self) -> float:
+        return self.extra_bill + self.shortfall_kwh * self.price
+
+
 class Cost(BaseModel):
     """The bill for the intervals measured since `since_s`, in the tariff's currency."""
 
@@ -131,6 +154,7 @@ class Cost(BaseModel):
     since_s: int
     bill: float = 0.0
     bill_without_battery: float = 0.0
+    privacy: PrivacyCost | None = None
 
 
 class PersistentState(BaseModel):

@@ -48,6 +48,8 @@ def broken_limits(status: Status) -> list[str]:
 def full_view(status: Status) -> View:
     """For the household and its technician."""
     view: View = STATUS.dump_python(status, mode="json")
+    if status.cost and status.cost.privacy:
+        view["cost"]["privacy"]["amount"] = status.cost.privacy.amount
     return {"headline": HEADLINES[status.protection], **view, "broken_limits": broken_limits(status)}
 
 

@@ -27,12 +27,8 @@ from controller.status.week import Week
 from models.days import DAY_S
 
 ASSETS = Path(__file__).parent / "page"
-ASSET_TYPES = {
-    "index.html": "text/html",
-    "page.css": "text/css",
-    "page.js": "text/javascript",
-    "chart.js": "text/javascript",
-}
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+ASSET_TYPES = {path.name: MEDIA_TYPES[path.suffix] for path in ASSETS.iterdir() if path.suffix in MEDIA_TYPES}
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -102,7 +98,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         reply = self._refusal() or _reply(self.path.partition("?")[0], self.server)
         headers = HEADERS | {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
-        if reply.code is HTTPStatus.UNAUTHORIZED:
+        # The page's own requests get no challenge: it would open a prompt at each, and look like a dead gateway.
+        if reply.code is HTTPStatus.UNAUTHORIZED and "X-Requested-With" not in self.headers:
             headers["WWW-Authenticate"] = 'Basic realm="Loadveil", charset="UTF-8"'
         self.send_response_only(reply.code)
         for name, value in headers.items():

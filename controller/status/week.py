@@ -13,6 +13,7 @@ from controller.status.views import View
 from models.days import DAY_S, HOUR_S
 
 SHOWN_DAYS = 7
+LONGEST_OUTAGE_DAYS = 31
 REUSED_FOR_S = 20.0
 
 
@@ -39,19 +40,36 @@ def _week_json(config: Config, now_s: float) -> bytes:
     for since_s in range(int(now_s) - SHOWN_DAYS * DAY_S, int(now_s), DAY_S):
         rows = (row for row in read_history(state, since_s, since_s + DAY_S) if row.protected_share is not None)
         parts.append(",".join(json.dumps(_interval(row, config.battery), separators=(",", ":")) for row in rows))
-    intervals = ",".join(filter(None, parts))
-    return f'{{"interval_s":{config.privacy.interval_minutes * 60},"intervals":[{intervals}]}}'.encode()
+    about = {
+        "interval_s": config.privacy.interval_minutes * 60,
+        "has_tariff": config.tariff is not None,
+        "ran_earlier": _ran_before(state, now_s - SHOWN_DAYS * DAY_S),
+    }
+    return f'{json.dumps(about)[:-1]},"intervals":[{",".join(filter(None, parts))}]}}'.encode()
+
+
+def _ran_before(state: StateDir, time_s: float) -> bool:
+    """If so, a week that begins without readings begins with an outage."""
+    days_s = (time_s - day * DAY_S for day in range(1, LONGEST_OUTAGE_DAYS))
+    return any(row.watched_s for since_s in days_s for row in read_history(state, since_s, since_s + DAY_S))
 
 
 def _interval(row: Row, battery: BatterySection) -> View:
-    w_per_kwh = 1000 * HOUR_S / row.length_s
-    usable_percent = None if row.stored_kwh is None else 100 * row.stored_kwh / battery.capacity_kwh
+    def watts(kwh: float | None, passed_kwh: float = row.passed_kwh) -> int | None:
+        return None if kwh is None else round((kwh + passed_kwh) * 1000 * HOUR_S / row.length_s)
+
+    percent = row.soc_percent
+    if percent is None and row.stored_kwh is not None:  # Of format 1. An impossible result means another battery.
+        percent = battery.soc_percent(row.stored_kwh)
     return {
         "start_s": row.start_s,
         "end_s": row.start_s + row.length_s,
-        "load_w": None if row.load_kwh is None else round((row.load_kwh + row.passed_kwh) * w_per_kwh),
-        "grid_w": None if row.grid_kwh is None else round((row.grid_kwh + row.passed_kwh) * w_per_kwh),
-        "soc_percent": None if usable_percent is None else round(battery.min_soc_percent + usable_percent),
+        "load_w": watts(row.load_kwh),
+        "grid_w": watts(row.grid_kwh),
+        "solar_w": watts(row.solar_kwh, 0.0),
+        "soc_percent": round(percent) if percent is not None and 0 <= round(percent) <= 100 else None,
         "protected": round(row.protected_share or 0.0, 3),
         "observed_s": round(row.watched_s),
+        "bits": row.leaked_bits and round(row.leaked_bits, 3),
+        "cause": row.cause,
     }

@@ -84,7 +84,8 @@ class Auditor:
                 continue
             pairs = zip(before.measures, after.measures, strict=True)
             findings += [Finding.of(topic, after.basis, *pair) for pair in pairs]
-        return Audit(policy, len(target.homes), tuple(findings), tuple(skipped))
+        days = max(home.days for home in target.homes)
+        return Audit(policy, len(target.homes), tuple(findings), tuple(skipped), days)
 
 
 def spread_evenly(items: Sequence[Item], most: int | None) -> list[Item]:

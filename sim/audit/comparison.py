@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sim.audit.auditor import Auditor
 from sim.audit.findings import Audit
 from sim.audit.options import AttackOptions
-from sim.audit.session import Cost, protected, with_references
+from sim.audit.session import Cost, with_references
+from sim.audit.targets import protected
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.setup import Setup

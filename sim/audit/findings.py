@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +12,30 @@ from models.arrays import Floats, Ints
 
 Unit = Literal["share", "bits", "R²", "MCC", "F1"]
 
-VERDICTS = ((0.1, "hidden"), (0.35, "mostly hidden"), (0.75, "partly visible"))
-"""By the share of the attacker's lead over the floor that the policy leaves."""
-VISIBLE, MADE_VISIBLE, NEVER_VISIBLE = "visible", "made visible", "not visible even before"
-FAILED = "attack failed"
-"""An attacker who does worse with the readings than without has gone wrong, and proves nothing."""
+
+class Verdict(StrEnum):
+    """The worst comes first."""
+
+    MADE_VISIBLE = "made visible"
+    VISIBLE = "visible"
+    PARTLY_VISIBLE = "partly visible"
+    UNCLEAR = "unclear"
+    """The attacker's lead is within its noise, and the noise leaves room for a large one."""
+    MOSTLY_HIDDEN = "mostly hidden"
+    HIDDEN = "hidden"
+    NEVER_VISIBLE = "not visible even before"
+    FAILED = "attack failed"
+    """An attacker who does worse with the readings than without has gone wrong, and proves nothing."""
+    NOT_TESTED = "not tested"
+
+    @property
+    def shows(self) -> bool:
+        return self in (Verdict.MADE_VISIBLE, Verdict.VISIBLE, Verdict.PARTLY_VISIBLE)
+
+
+REASSURING = ((0.1, Verdict.HIDDEN), (0.35, Verdict.MOSTLY_HIDDEN))
+VISIBLE_ABOVE = 0.75
+"""These are shares of the attacker's lead over the floor that the policy leaves."""
 LEAST_LEAD = 0.03
 JACKKNIFE_GROUPS = 10
 BOOTSTRAP_DRAWS = 400
@@ -107,13 +127,20 @@ class Finding:
         return cls(after.key, topic, after.title, after.unit, *scores, basis, interval, by_home)
 
     @property
-    def verdict(self) -> str:
-        lead_before, lead_after = self.before - self.floor_before, self.after - self.floor
-        if max(self.interval or [self.after + LEAST_LEAD]) < self.floor and lead_after < -LEAST_LEAD:
-            return FAILED
+    def verdict(self) -> Verdict:
+        """It reassures only if the top of the interval does, and warns only of a lead that is beyond the noise."""
+        lead_before, lead = self.before - self.floor_before, self.after - self.floor
+        noise = self.interval[1] - self.after if self.interval else 0.0
+        if lead < -max(noise, LEAST_LEAD):
+            return Verdict.FAILED
         if lead_before < LEAST_LEAD:
-            return NEVER_VISIBLE if lead_after < LEAST_LEAD else MADE_VISIBLE
-        return next((words for most, words in VERDICTS if lead_after <= most * lead_before), VISIBLE)
+            return Verdict.MADE_VISIBLE if lead >= max(noise, LEAST_LEAD) else Verdict.NEVER_VISIBLE
+        for most, verdict in REASSURING:
+            if lead + noise <= most * lead_before:
+                return verdict
+        if lead <= noise:
+            return Verdict.UNCLEAR
+        return Verdict.VISIBLE if lead > VISIBLE_ABOVE * lead_before else Verdict.PARTLY_VISIBLE
 
     def shown(self, value: float) -> str:
         return f"{value:.1%}" if self.unit == "share" else f"{value:z.2f}"
@@ -131,6 +158,8 @@ class Audit:
     homes: int
     findings: tuple[Finding, ...]
     skipped: tuple[Skipped, ...]
+    days: float
+    """Of readings, in the home that has most."""
 
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from controller.commandline import dispatch
 
 COMMANDS = {
+    "advise": "Recommend the settings to use, and say what they cost and what stays visible.",
     "replay": "Run the controller on recordings and score it.",
     "audit": "Attack recordings before and after a policy, and say what is still visible.",
     "size": "Show privacy and cost by battery size.",

@@ -17,6 +17,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     """What the reader did that the user may want to check."""
     synthetic: bool = False
+    warnings: tuple[str, ...] = ()
+    """Why results from these homes may mislead."""
 
     def summary(self) -> dict[str, Any]:
         """What was understood, ready for JSON."""
@@ -34,6 +36,7 @@ class Dataset:
             "gaps": gaps,
             "total_kwh": round(sum(float(np.nansum(home.load_kwh)) for home in self.homes), 6),
             "notes": list(self.notes),
+            "warnings": list(self.warnings),
         }
 
     def describe(self) -> str:
@@ -48,7 +51,7 @@ class Dataset:
             f"{facts['start']} to {facts['end']}: {facts['readings']:,} readings, {gaps}, "
             f"{facts['total_kwh']:,.3f} kWh",
         ]
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([*lines, *self.notes, *(f"Warning: {each}" for each in self.warnings)])
 
     def __str__(self) -> str:
         return self.describe()

@@ -22,6 +22,7 @@ from sim.recordings.read_options import ReadOptions
 from sim.recordings.recording import Recording
 from sim.recordings.selection import wanted_meters
 from sim.recordings.series import Job, Series, grouped
+from sim.recordings.shaped import battery_warnings
 from sim.recordings.tabular.pipeline import read_tables
 
 BAD_HOMES_TOLERATED = 0.01
@@ -47,7 +48,7 @@ def read_dataset(paths: Sequence[Path], options: ReadOptions) -> Dataset:
         of_listed = f" of the meters in {options.meters_from}" if options.meters_from else ""
         raise InputError(f"{_listed(paths)}: no readings{of_listed}{_on_chosen_days(options)}.")
     formats, units, notes = (tuple(dict.fromkeys(each)) for each in (job.formats, job.units, job.notes))
-    return Dataset(homes, " and ".join(formats), " and ".join(units), notes)
+    return Dataset(homes, " and ".join(formats), " and ".join(units), notes, warnings=tuple(battery_warnings(homes)))
 
 
 def _meters(sources: Sequence[Source], job: Job) -> Iterator[Callable[[], list[Series]]]:

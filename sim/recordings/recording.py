@@ -1,7 +1,8 @@
 """One home's load on a regular time grid."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -32,3 +33,13 @@ class Recording:
     def times_s(self) -> Ints:
         """The start of each row."""
         return np.arange(self.start_s, self.end_s, self.step_s, dtype=np.int64)
+
+    def part(self, first: int, end: int) -> Self:
+        """The rows from `first` up to `end`."""
+        return replace(
+            self,
+            start_s=self.start_s + first * self.step_s,
+            load_kwh=self.load_kwh[first:end],
+            channels_kwh={name: kwh[first:end] for name, kwh in self.channels_kwh.items()},
+            occupied=None if self.occupied is None else self.occupied[first:end],
+        )

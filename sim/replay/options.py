@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -75,6 +74,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     add("--feed-in", type=price, metavar="X", help="paid per exported kWh (0)")
     add("--feed-in-prices", type=_price_source, metavar="PRICES.csv", help="as --prices, per exported kWh")
     add("--feed-in-fee", type=price, metavar="X", help="per kWh, to take off --feed-in-prices (0)")
+    add("--currency", metavar="NAME", help="what the prices are in, such as EUR")
     add("--cost-weight", type=number_within(0, 1, "a weight"), metavar="X", help="0 is privacy only, 1 cost only (0)")
     add("--idle-w", type=number_within(0, 1000, "a power in W"), metavar="X", help="inverter loss in bills (30)")
 
@@ -114,6 +114,7 @@ def setups_from(args: argparse.Namespace) -> list[Setup]:
         seed=args.seed,
         warmup_days=args.warmup_days,
         idle_w=args.idle_w,
+        currency=args.currency or (config and config.currency),
         forecasters=tuple(args.forecaster),
     )
     setups = [setup.with_policy(name) for name in dict.fromkeys(args.policy or [settings.policy])]
@@ -175,12 +176,10 @@ def _vat_percent(text: str) -> float:
 
 
 def _periods(text: str) -> tuple[tuple[int, float], ...]:
-    from controller.config.periods import parse_periods
+    from controller.config.periods import parse_periods, split_periods
 
-    # Only a comma after a price ends a period, since one may also stand between weekdays.
-    parts = [part.rpartition("=") for part in re.split(r"(?<=[\d.]) *,", text)]
     try:
         price_of = number_within(-1e6, 1e6, "a price")
-        return parse_periods((start or "00:00", price_of(price)) for start, _, price in parts)
+        return parse_periods((start, price_of(price)) for start, price in split_periods(text))
     except (ValueError, argparse.ArgumentTypeError) as error:
         raise argparse.ArgumentTypeError(f"{text!r} is not like 0.30 or 00:00=0.12,07:00=0.32: {error}") from None

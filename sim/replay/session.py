@@ -9,6 +9,8 @@ from dataclasses import replace
 
 from controller.errors import InputError, RunError
 from models.days import DAY_S
+from sim.choosing.prices import Prices
+from sim.choosing.tally import ATTACKED_HOMES, Tally
 from sim.output import check_output, replacing
 from sim.recordings.dataset import Dataset
 from sim.recordings.options import dataset_from
@@ -45,7 +47,12 @@ def run_replay(args: argparse.Namespace) -> None:
     fleet = replace(fleet_from(args), checkpoints=checkpoints)
 
     report = ReplayReport(dataset, setups, args.aggregate_only)
-    reporting: list[Listener] = [report.add] if args.report else []
+    tally = Tally(dataset.homes, Prices.of(setups[0], args.feed_in), keeps_traces=bool(args.report))
+    # A fleet's cost at guessed prices is not worth its time, unless a report is to show it.
+    is_priced = bool(args.report or setups[0].settings.tariff) or len(dataset.homes) <= ATTACKED_HOMES
+    reporting: list[Listener] = [tally.add] * is_priced
+    if args.report:
+        reporting.append(report.add)
     with ExitStack() as stack:
         listeners = [*reporting]
         if args.out:
@@ -53,12 +60,13 @@ def run_replay(args: argparse.Namespace) -> None:
             listeners.append(lambda trace, _: writer.add(trace))
         results = [_run_policy(dataset, setup, fleet, listeners) for setup in setups]
     references = [_run_policy(dataset, setup, fleet, reporting) for setup in references_for(setups, dataset.homes)]
+    tradeoff = tally.tradeoff(setups) if is_priced else None
     if args.report:
-        report.write(args.report)
+        report.write(args.report, tradeoff)
     if checkpoints:
         discard_checkpoints(checkpoints)
 
-    summary = Summary(dataset, results, references)
+    summary = Summary(dataset, tradeoff, results, references)
     print(json.dumps(summary.as_json(), indent=2) if args.json else summary.as_text())
 
 

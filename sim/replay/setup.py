@@ -28,6 +28,8 @@ class Setup:
     """Left out of the scores. It changes no decision."""
     idle_w: float = 30.0
     """The inverter's own consumption. It enters cost figures only."""
+    currency: str = ""
+    """What prices are in. It only labels figures."""
     devices: tuple[str, str] | None = None
     """A meter's and a battery's profile. With these, the service's own loop runs on their emulators, over Modbus."""
     forecasters: tuple[str, ...] = ()

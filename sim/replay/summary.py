@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from sim.choosing.tradeoff import Tradeoff
 from sim.recordings.dataset import Dataset, duration_text
 from sim.replay.scores import Comparison, Score, compare, geometric_mean, ratio
 from sim.replay.setup import Setup
+from sim.report.terminal import NOT_ATTACKED, tradeoff_text
+from sim.report.wording import FLAT_LOAD_RATIO
 
 JSON_VERSION = 1
 
@@ -37,6 +40,7 @@ class PolicyResult:
 @dataclass(frozen=True)
 class Summary:
     dataset: Dataset
+    tradeoff: Tradeoff | None
     results: Sequence[PolicyResult]
     """The policies asked for."""
     references: Sequence[PolicyResult] = ()
@@ -54,6 +58,7 @@ class Summary:
             "input": self.dataset.summary(),
             "seed": setup.seed,
             "settings": self._settings(setup),
+            "tradeoff": self.tradeoff and self.tradeoff.summary(),
             "policies": [_totals(result) for result in self.results],
             "references": [_totals(result) for result in self.references],
             "comparisons": [asdict(each) for each in self.comparisons()],
@@ -66,7 +71,9 @@ class Summary:
         }
 
     def as_text(self) -> str:
-        return "\n".join([self.dataset.describe(), *self._conditions(), "", *self._table(), *self._footnotes()])
+        figures = "\n".join([*self._conditions(), "", *self._table(), *self._footnotes()])
+        answers = tradeoff_text(self.tradeoff) if self.tradeoff else NOT_ATTACKED
+        return "\n\n".join([self.dataset.describe(), answers, figures])
 
     def _intervals_s(self) -> list[int]:
         return sorted({self.results[0].setup.settings_for(home).interval_s for home in self.dataset.homes})
@@ -114,8 +121,8 @@ class Summary:
         for result in shown:
             cells = [
                 f"{result.typical('roughness_after'):.4g}",
-                f"{result.typical('roughness_ratio'):.3g}",
-                f"{result.typical('row_roughness_ratio'):.3g}",
+                _ratio_text(result.typical("roughness_ratio")),
+                _ratio_text(result.typical("row_roughness_ratio")),
                 f"{result.mean('peak_kw_after'):.2f}",
                 f"{result.mean('share_at_limit'):.1%}",
                 f"{result.mean('cycles'):.1f}",
@@ -131,7 +138,7 @@ class Summary:
 
     def _footnotes(self) -> Iterator[str]:
         yield ""
-        yield "Roughness is the mean squared change between readings: the lower, the less the meter shows."
+        yield "Roughness is the mean squared change between readings. A smooth meter can still give much away."
         if len(self.dataset.homes) > 1:
             yield "It is the geometric mean over homes; the other figures are means per home."
         if self.results[0].setup.settings.tariff:
@@ -142,6 +149,10 @@ class Summary:
         for result in self.results:
             if result.failures:
                 yield f"{len(result.failures)} of {len(self.dataset.homes)} homes have no score under {result.name}."
+
+
+def _ratio_text(ratio: float) -> str:
+    return f"{ratio:.3g}" if ratio < FLAT_LOAD_RATIO else "load is flat"
 
 
 def _totals(result: PolicyResult) -> dict[str, Any]:

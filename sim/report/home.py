@@ -9,7 +9,7 @@ from models.arrays import Bools, Floats
 from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
 from sim.replay.trace import Trace
-from sim.report.leaks import Leak, roughness_by_cause, worst_moments
+from sim.report.leaks import Leak, shares_by_cause, worst_moments
 
 FIRST_VIEW_DAYS = 5
 SHOWN_EXPERTS = 7
@@ -19,6 +19,8 @@ SHOWN_EXPERTS = 7
 class HomeView:
     meter_id: str
     policy: str
+    exports: bool
+    """Whether the load is net of solar, and so is not what the home used."""
     leaks: list[Leak]
     causes: list[tuple[str, float]]
     chart: dict[str, Any]
@@ -32,16 +34,18 @@ def view_of(trace: Trace, home: Recording, warmup_days: float) -> HomeView:
     chart = {
         "start_s": trace.start_s,
         "interval_s": trace.interval_s,
-        "clock_changes": [[int(at), int(offsets_s[at])] for at in changes],
+        "clock_changes": [[int(trace.time_s[at]), int(offsets_s[at])] for at in changes],
         "first_view": _first_view(scored, FIRST_VIEW_DAYS * DAY_S // trace.interval_s),
         "load_w": _whole(trace.load_kwh * to_w, trace.complete),
-        "meter_w": _whole(trace.grid_kwh * to_w, trace.complete),
-        "charge_percent": _whole(100 * trace.stored_kwh / trace.battery.capacity_kwh, trace.complete),
+        "grid_w": _whole(trace.grid_kwh * to_w, trace.complete),
+        "soc_percent": _whole(100 * trace.stored_kwh / trace.battery.capacity_kwh, trace.complete),
         "weights_percent": _weights(trace),
     }
-    return HomeView(
-        trace.meter_id, trace.policy, worst_moments(trace, scored, home), roughness_by_cause(trace, scored), chart
+    exports, leaks = (
+        bool(np.any(trace.load_kwh < 0)) or "solar" in home.channels_kwh,
+        worst_moments(trace, scored, home),
     )
+    return HomeView(trace.meter_id, trace.policy, exports, leaks, shares_by_cause(trace, scored), chart)
 
 
 def _whole(values: Floats, is_known: Bools) -> list[int | None]:

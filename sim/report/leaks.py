@@ -1,4 +1,4 @@
-"""Where the meter still jumped, and why the battery let it."""
+"""Where the meter jumped along with the load, and why the battery let it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +14,7 @@ from sim.replay.trace import Trace
 
 MOMENTS = 6
 APART_S = 6 * HOUR_S
-SMALLEST_JUMP_KW = 0.02
+SMALLEST_JUMP_KW = 0.1
 CAUSES = (
     "The battery was empty",
     "The battery was full",
@@ -38,10 +38,10 @@ class Leak:
 
 
 def worst_moments(trace: Trace, scored: Bools, home: Recording) -> list[Leak]:
-    """The largest jumps of the meter, no two from one episode."""
+    """The largest jumps that the meter shared with the load, no two from one episode."""
     to_kw = HOUR_S / trace.interval_s
     jumps_kw, load_jumps_kw = _jumps(trace.grid_kwh, scored) * to_kw, _jumps(trace.load_kwh, scored) * to_kw
-    causes, sizes_kw, apart = _causes(trace), np.abs(jumps_kw), APART_S // trace.interval_s
+    causes, sizes_kw, apart = _causes(trace), _shown_kwh(trace, scored) * to_kw, APART_S // trace.interval_s
     leaks: list[Leak] = []
     while len(leaks) < MOMENTS and sizes_kw.max() >= SMALLEST_JUMP_KW:
         at = int(sizes_kw.argmax())
@@ -62,11 +62,17 @@ def worst_moments(trace: Trace, scored: Bools, home: Recording) -> list[Leak]:
     return leaks
 
 
-def roughness_by_cause(trace: Trace, scored: Bools) -> list[tuple[str, float]]:
-    """Each cause's share of the roughness that is left, largest first."""
-    sums = np.bincount(_causes(trace), _jumps(trace.grid_kwh, scored) ** 2, len(CAUSES))
+def shares_by_cause(trace: Trace, scored: Bools) -> list[tuple[str, float]]:
+    """Each cause's share of the jumps that showed, by their squares, largest first."""
+    sums = np.bincount(_causes(trace), _shown_kwh(trace, scored) ** 2, len(CAUSES))
     shares = sums / max(sums.sum(), 1e-12)
     return [(CAUSES[cause], float(shares[cause])) for cause in np.argsort(-shares) if shares[cause] >= 0.005]
+
+
+def _shown_kwh(trace: Trace, scored: Bools) -> Floats:
+    """How much of each jump of the load the meter repeated. A jump of the meter alone tells nothing."""
+    meter_kwh, load_kwh = _jumps(trace.grid_kwh, scored), _jumps(trace.load_kwh, scored)
+    return np.where(meter_kwh * load_kwh > 0, np.minimum(np.abs(meter_kwh), np.abs(load_kwh)), 0.0)
 
 
 def _jumps(energy_kwh: Floats, scored: Bools) -> Floats:

@@ -10,7 +10,7 @@ from sim.replay.scores import YEAR_DAYS, Score, geometric_mean
 
 ROUGHNESS_EDGES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 AT_LIMIT_EDGES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
-HARDEST_HOMES = 5
+ROUGHEST_HOMES = 5
 
 
 @dataclass(frozen=True)
@@ -19,35 +19,30 @@ class PolicySummary:
 
     policy: str
     homes: int
-    days: float
     roughness_ratio: float
     peak_kw_before: float
     peak_kw_after: float
     share_at_limit: float
     cycles_a_day: float
     losses_kwh_a_year: float
-    yearly_bill: float | None
     roughness_bins: list[tuple[str, int]]
     at_limit_bins: list[tuple[str, int]]
-    hardest: list[Score]
+    roughest: list[Score]
 
 
 def summarise(scores: Sequence[Score]) -> PolicySummary:
-    bills = [each.yearly_bill for each in scores if each.yearly_bill is not None]
     return PolicySummary(
         policy=scores[0].policy,
         homes=len(scores),
-        days=float(np.mean([each.days for each in scores])),
         roughness_ratio=geometric_mean([each.roughness_ratio for each in scores]),
         peak_kw_before=float(np.mean([each.peak_kw_before for each in scores])),
         peak_kw_after=float(np.mean([each.peak_kw_after for each in scores])),
         share_at_limit=float(np.mean([each.share_at_limit for each in scores])),
         cycles_a_day=float(np.mean([each.cycles / each.days for each in scores])),
         losses_kwh_a_year=float(np.mean([each.losses_kwh / each.days for each in scores])) * YEAR_DAYS,
-        yearly_bill=float(np.mean(bills)) if bills else None,
         roughness_bins=_histogram([each.roughness_ratio for each in scores], ROUGHNESS_EDGES),
         at_limit_bins=_histogram([each.share_at_limit for each in scores], AT_LIMIT_EDGES),
-        hardest=sorted(scores, key=lambda each: -each.roughness_ratio)[:HARDEST_HOMES],
+        roughest=sorted(scores, key=lambda each: -each.roughness_ratio)[:ROUGHEST_HOMES],
     )
 
 

@@ -1,16 +1,16 @@
-"""The report of `sim replay` and `sim audit`."""
+"""The report of `sim replay`, `sim audit` and `sim advise`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from sim.audit.findings import Audit
+from sim.choosing.tradeoff import Tradeoff
 from sim.recordings.dataset import Dataset
 from sim.replay.scores import Score
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
 from sim.report.home import HomeView, view_of
 from sim.report.policies import summarise
-from sim.report.wording import audit_headline, headline
 
 SHOWN_HOMES = 4
 
@@ -33,21 +33,36 @@ class ReplayReport:
         if home := self._shown_homes.get(trace.meter_id):
             self._views.append(view_of(trace, home, self._setups[0].warmup_days))
 
-    def write(self, path: Path, audits: Sequence[Audit] = ()) -> None:
-        """The verdict is on the first policy that uses the battery, or on the first audit if there is one."""
+    def write(
+        self,
+        path: Path,
+        tradeoff: Tradeoff | None,
+        audits: Sequence[Audit] = (),
+        template: str = "replay.html",
+        **context: object,
+    ) -> None:
+        """It leads with the recommended policy. A trace made earlier has audits, and no tradeoff."""
         from sim.report.page import write_page  # Most replays write no report, and need no templates.
 
-        policies = sorted(map(summarise, self._scores.values()), key=lambda each: each.policy == "none")
-        audits = sorted(audits, key=lambda audit: audit.policy == "none")
+        lead = tradeoff.recommended.audit if tradeoff else audits[0]
+        assert lead is not None
+
+        def order(policy: str) -> tuple[bool, bool]:
+            return policy != lead.policy, policy == "none"
+
+        policies = sorted(map(summarise, self._scores.values()), key=lambda each: order(each.policy))
         write_page(
             path,
-            "replay.html",
+            template,
             self._dataset,
             self._aggregate_only,
-            headline=audit_headline(audits[0]) if audits else headline(policies[0].roughness_ratio, policies[0].homes),
+            tradeoff=tradeoff,
+            is_audit=bool(audits),
+            audits=[lead, *(audit for audit in audits if audit is not lead)],
+            days=tradeoff.basis.days if tradeoff else None,
             setup=self._setups[0] if self._setups else None,
             intervals_s=sorted(self._intervals_s),
             policies=policies,
-            views=sorted(self._views, key=lambda view: view.policy == "none"),
-            audits=audits,
+            views=sorted(self._views, key=lambda view: order(view.policy)),
+            **context,
         )

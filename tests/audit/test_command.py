@@ -37,7 +37,7 @@ def test_one_home_is_told_in_plain_words_what_shows_and_what_was_not_tried(week,
     page = tmp_path / "audit.html"
     assert main(["audit", week, "--policy", "none", "--report", str(page)]) == 0
     text = capfd.readouterr().out
-    assert "how much the home uses at each time: visible" in text
+    assert "Still visible: when you are at home, when you wake and sleep, what you are using." in text
     assert "Not tried: Identity: needs 8 homes" in text
     assert "Mutual information of values" in page.read_text()
 

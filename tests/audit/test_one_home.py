@@ -132,6 +132,15 @@ def test_the_verdict_goes_by_the_lead_over_the_floor(before, after, verdict):
     assert Finding.of("topic", "basis", *measures).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("after", "margin", "verdict"),
+    [(0.05, 0.02, "hidden"), (0.05, 0.2, "mostly hidden"), (0.05, 0.5, "unclear"), (0.3, 0.1, "partly visible")],
+)
+def test_a_verdict_reassures_only_beyond_the_noise(after, margin, verdict):
+    measures = [Measure("key", "title", "R²", value, 0.0, margin) for value in (1.0, after)]
+    assert Finding.of("topic", "basis", *measures).verdict == verdict
+
+
 def test_the_jackknife_gives_the_textbook_margin_of_a_mean():
     days = np.random.default_rng(0).normal(size=10)
     value, margin = with_margin(np.arange(480), 48, lambda rows: days.repeat(48)[rows].mean())

@@ -15,6 +15,7 @@ from controller.service.control import Request
 from controller.service.state_dir import StateDir
 from controller.service.status import Mode, Protection, Readings, Status
 from controller.service.store import Store
+from controller.status.web import serving_page
 from sim.loop.bench import open_bench
 from sim.plant import Hardware, Home
 
@@ -134,6 +135,19 @@ class FakeHost:
 @pytest.fixture
 def make_host(config_path):
     return lambda tables: FakeHost(parse_config(CONFIG + tables, config_path))
+
+
+@pytest.fixture
+def serve(make_host, free_port):
+    with ExitStack() as stack:
+
+        def serve(keys=""):
+            host = make_host(f"[status]\nport = {free_port}\n{keys}")
+            stack.enter_context(serving_page(host))
+            host.stop = stack.close
+            return host
+
+        yield serve
 
 
 class Broker:

@@ -59,6 +59,15 @@ def test_prompts_ask_again_after_a_slip(loadveil, tmp_path, monkeypatch):
     assert (config.site.fuse_a, config.site.battery_phase) == (35, "all")
 
 
+def test_the_tariff_and_its_currency_are_asked_for(loadveil, tmp_path, monkeypatch):
+    answers = ["2.5", "", "", "", "", "0,30", "00:00=0.12,7=0.32", "00:00=0.12, 07:00=0.32", "0.08", "€"]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(answers) + "\n"))
+    status, said = loadveil("init", *flags()[:-2], "--meter-unit-id", 1, "--battery-unit-id", 71)
+    tariff = load_config(tmp_path / "config.toml").tariff
+    assert (status, said.count("tariff.price: ")) == (0, 2)
+    assert (tariff.periods, tariff.feed_in_price, tariff.currency) == ({"00:00": 0.12, "07:00": 0.32}, 0.08, "€")
+
+
 def test_init_never_overwrites(loadveil, config_path):
     before = config_path.read_bytes()
     status, said = loadveil("init", *flags())

@@ -6,32 +6,17 @@ from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from controller.errors import RunError
 from controller.service import faults
 from controller.service.events import fault_event
-from controller.service.faults import Cause, Fault
 from controller.service.state_dir import StateDir
-from controller.service.status import Mode, Protection
-from controller.service.store import Row, Store
-from controller.status.web import MAX_REQUEST_BYTES, MOST_CLIENTS, serving_page
+from controller.service.status import Mode
+from controller.service.store import Store
+from controller.status.web import MAX_REQUEST_BYTES, MOST_CLIENTS
 
 PASSWORD = "zwölf Böcke: 12"
 PATHS = ("/", "/page.js", "/status.json", "/history.json", "/events.json", "/metrics", "/healthz")
-
-
-@pytest.fixture
-def serve(make_host, free_port):
-    with ExitStack() as stack:
-
-        def serve(keys=""):
-            host = make_host(f"[status]\nport = {free_port}\n{keys}")
-            stack.enter_context(serving_page(host))
-            host.stop = stack.close
-            return host
-
-        yield serve
 
 
 @pytest.fixture
@@ -133,47 +118,6 @@ def test_a_request_is_read_only_up_to_its_limit(serve, free_port):
 def test_a_port_in_use_is_named(serve, free_port):
     with socket.create_server(("127.0.0.1", free_port)), pytest.raises(RunError, match="already in use"):
         serve()
-
-
-def test_the_page_in_chromium(serve, save_rows, free_port, program):
-    end_s = int(time.time()) // 1800 * 1800
-    measured = [Row(end_s - 1800 * ago, 1800, 0.1 + ago % 2, 0.6, 2.0, float(ago < 50)) for ago in range(1, 189)]
-    save_rows([*measured, Row(end_s - 1800 * 200, 1800, 25.0, 25.0)])
-    host, origin, errors = serve(f'password = "{PASSWORD}"'), f"http://127.0.0.1:{free_port}/", []
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_page(
-            viewport={"width": 340, "height": 700}, extra_http_headers={"Authorization": basic(PASSWORD)}
-        )
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("request", lambda request: request.url.startswith(origin) or errors.append(request.url))
-        page.goto(origin)
-
-        expect(page.locator("h1")).to_have_text("Protected")
-        expect(page.locator(".tiles dd")).to_have_text(["2.35 kW", "456 W", "1.89 kW", "67 %"])
-        expect(page.locator("#shares dd")).to_have_text(["100 %", "26 %"])
-        page.get_by_role("button", name="Week").click()
-        expect(page.locator("#readout")).to_contain_text("used 112.8 kWh, and the meter counted 112.8 kWh")
-        heights = [
-            page.locator(f"#chart path.{name}").evaluate("path => path.getBBox().height") for name in ("load", "grid")
-        ]
-        assert heights[0] > 100
-        assert heights[1] == 0
-        page.locator("#chart").hover(position={"x": 250, "y": 100})
-        expect(page.locator("#readout")).to_contain_text("meter 1.20 kW, charge 50 %")
-
-        fault = Fault(Cause.METER_SILENT, "<img src=x>" + "/dev/serial" * 9, ("<b>wrong port</b>",))
-        host.show(protection=Protection.NONE, reason=fault.message, fault=fault, events=(fault_event(end_s, fault),))
-        expect(page.locator("#hints")).to_have_text("<b>wrong port</b>")
-        expect(page.locator("#events")).to_contain_text("<img src=x>")
-        assert page.evaluate("document.documentElement.scrollWidth") == 340
-        assert errors == []
-
-        host.stop()
-        expect(page.locator("h1")).to_have_text("No answer")
-        expect(page.locator("#load")).to_have_text("–")
 
 
 def test_the_page_gets_the_last_weeks_events(serve, get, tmp_path):

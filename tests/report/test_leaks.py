@@ -5,8 +5,8 @@ from controller.core.battery import BatterySpec
 from sim.recordings import Recording
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup
-from sim.report.leaks import roughness_by_cause, worst_moments
-from sim.report.wording import headline, percent
+from sim.report.leaks import shares_by_cause, worst_moments
+from sim.report.wording import percent
 
 
 @pytest.mark.parametrize(
@@ -24,12 +24,10 @@ def test_a_shower_that_shows_is_found_and_explained(battery, cause):
     assert (leak.when, leak.appliance) == ("Mon 1 Jan 2024, 08:30", "electric shower")
     assert leak.load_jump_kw == pytest.approx(4) and 0 < leak.meter_jump_kw < 4
     assert cause in leak.cause
-    assert sum(share for _, share in roughness_by_cause(trace, trace.complete)) == pytest.approx(1, abs=0.01)
+    assert sum(share for _, share in shares_by_cause(trace, trace.complete)) == pytest.approx(1, abs=0.01)
 
 
-def test_the_verdict_does_not_flatter():
-    assert "still shows" in headline(1.0, 1)
-    assert "jumps more" in headline(1.2, 1)
+def test_a_share_is_never_rounded_to_nothing_or_everything():
     assert [percent(share) for share in (0, 0.0004, 0.042, 0.5, 0.996, 1)] == [
         "0%",
         "<0.1%",

@@ -1,137 +1,200 @@
-"""The reports, in a real browser."""
+"""The reports, in Chromium and Firefox. Pages open at a phone's width unless a test says otherwise."""
 
 import csv
+import io
 import json
+from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 
-from sim.audit.findings import Audit, Finding, Skipped
 from sim.commands import main
-from sim.recordings import Dataset
-from sim.replay.fleet import replay
-from sim.replay.scores import score
-from sim.replay.setup import Setup
-from sim.report.replay import ReplayReport
-from sim.report.wording import percent
-from sim.synthetic import demo_home
+from sim.synthetic import demo_home, with_solar
 
-HOSTILE_ID = '</script><img src=x onerror="document.title=1">'
-PAINTED_SHARE = """canvas => {
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    return data.filter((value, index) => index % 4 === 3 && value).length / (data.length / 4);
-}"""
+HOSTILE_ID = '</script><img src=x onerror="document.title=1">' + "x" * 80
+NIGHT_RATE = "--tariff 00:00=0.12,07:00=0.32 --currency EUR"
+MONTH = replace(demo_home(0, 28, 3600), meter_id="home")
+FILES = {
+    "gaps": [replace(MONTH, load_kwh=np.where(np.arange(672) // 48 == 3, np.nan, MONTH.load_kwh))],
+    "week": [MONTH.part(0, 8 * 24)],
+    "five-days": [MONTH.part(0, 5 * 24)],
+    "solar": [with_solar(MONTH.part(0, 8 * 24), 8, 0)],
+    "constant": [replace(MONTH.part(0, 3 * 24), load_kwh=np.full(72, 0.4))],
+    "fleet": [
+        replace(demo_home(seed, 2, 3600), meter_id=name) for seed, name in enumerate([HOSTILE_ID, "m-77", "m-88"])
+    ],
+}
+AUDIT = "audit gaps --timezone Europe/Berlin --policy stepping --attack surprise --attack leakage --attack occupancy"
+FLEET = "replay fleet --policy none --policy best-effort"
 
 
-def assert_drawn_and_within_the_screen(page, canvases):
-    shares = [canvas.evaluate(PAINTED_SHARE) for canvas in page.locator("canvas:visible").all()]
-    assert len(shares) == canvases and min(shares) > 0.02
-    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """A function from a command, with the name of one of `FILES`, to its report and its JSON. Each runs once."""
+
+    @cache
+    def run(command):
+        name, file, *words = command.split()
+        folder = tmp_path_factory.mktemp(file)
+        with (folder / "homes.csv").open("w") as table:
+            rows = [
+                [home.meter_id, *row] for home in FILES[file] for row in zip(home.times_s, home.load_kwh, strict=True)
+            ]
+            csv.writer(table).writerows([["meter_id", "time", "kwh"], *(row for row in rows if row[2] == row[2])])
+        with redirect_stdout(io.StringIO()) as printed:
+            assert (
+                main([name, str(folder / "homes.csv"), *words, "--report", str(folder / "report.html"), "--json"]) == 0
+            )
+        return folder / "report.html", json.loads(printed.getvalue())
+
+    return run
 
 
 @pytest.fixture
-def fleet_file(tmp_path):
-    homes = {meter_id: demo_home(seed, 4, 1800) for seed, meter_id in enumerate([HOSTILE_ID, "meter-77", "meter-88"])}
-    with (tmp_path / "fleet.csv").open("w") as file:
-        writer = csv.writer(file)
-        writer.writerow(["meter_id", "time", "kwh"])
-        for meter_id, home in homes.items():
-            writer.writerows([meter_id, *row] for row in zip(home.times_s, home.load_kwh.round(3), strict=True))
-    return tmp_path / "fleet.csv"
+def show(report, open_page):
+    return lambda command, width=360: open_page(report(command)[0].as_uri(), width)
 
 
-@pytest.fixture
-def run(tmp_path, capsys):
-    """A function that runs a command and gives its report and its JSON."""
-
-    def command(*words):
-        assert main([*map(str, words), "--report", str(tmp_path / "report.html"), "--json"]) == 0
-        return tmp_path / "report.html", json.loads(capsys.readouterr().out)
-
-    return command
+def bottom_of(locator):
+    return locator.evaluate("element => element.getBoundingClientRect().bottom")
 
 
-@pytest.mark.parametrize("width", [360, 1200])
-def test_one_home_with_gaps_weights_and_a_clock_change(open_page, tmp_path, width):
-    home, setup = demo_home(0, 30, 1800), Setup().with_policy("best-effort")
-    home = replace(
-        home, timezone="Europe/Berlin", load_kwh=np.where(np.arange(1440) // 100 == 3, np.nan, home.load_kwh)
-    )
-    (trace,) = replay([home], setup)
-    report = ReplayReport(Dataset([home], "Synthetic home", synthetic=True), [setup])
-    scored = score(trace, setup)
-    report.add(replace(trace, weights={"first": np.full(30, 0.7), "second": np.full(30, 0.3)}), scored)
-    report.write(tmp_path / "report.html")
-
-    page = open_page(tmp_path / "report.html", width)
-    assert "made up" in page.inner_text("header")
-    assert page.locator(".tile b").first.inner_text() == percent(scored.roughness_ratio)
-    assert_drawn_and_within_the_screen(page, canvases=5)
+def test_an_audit_names_what_shows_and_what_was_not_tested(report, show):
+    page, (audit,) = show(AUDIT), report(AUDIT)[1]["audits"]
+    verdicts = {each["subject"]: each["verdict"] for each in audit["answers"]}
+    headline = page.inner_text("h1")
+    assert "Not tested: when you wake and sleep, which home this is." in headline
+    assert all(subject in headline for subject, verdict in verdicts.items() if "hidden" not in verdict)
+    assert page.locator("#answers .badge").all_inner_texts() == list(verdicts.values())
+    assert len(set(page.locator(".finding .lay").all_inner_texts())) == len(audit["findings"]) == 9
 
 
-def test_zooming_by_button_drag_and_leak(open_page, run):
-    page = open_page(run("replay", "--policy", "best-effort")[0])
+def test_a_few_days_reassure_of_nothing(show):
+    page = show("audit five-days --policy best-effort --capacity-kwh 50 --power-kw 20")
+    assert page.inner_text("h1").startswith("Nothing could be tested")
+    assert "needs 6 days" in page.inner_text("#answers")
+
+
+@pytest.mark.parametrize("command", ["replay", "audit --attack surprise"])
+def test_leak_and_cost_stand_side_by_side_on_a_phones_first_screen(report, show, command):
+    name, _, options = command.partition(" ")
+    command = f"{name} week --policy best-effort --policy stepping {options} {NIGHT_RATE}"
+    page, tradeoff = show(command), report(command)[1]["tradeoff"]
+    chosen = tradeoff["recommended"]
+    assert page.locator("h2").first.inner_text() == f"Recommended: {chosen['policy']}"
+    assert page.locator("#options .chosen .n").all_inner_texts()[1:] == [
+        f"{chosen[key]:,.0f}" for key in ("yearly_cost", "yearly_bill")
+    ]
+    assert page.locator("#options small").count() == 4
+    assert "not tested" not in page.inner_text("#options")
+    assert "Your prices: 0.12 to 0.32 EUR a kWh" in page.inner_text("#prices")
+    assert bottom_of(page.locator("#prices")) < page.viewport_size["height"]
+
+
+def test_the_sizing_compares_truly_and_calls_its_guesses_so(report, show):
+    command = "size solar --policy best-effort --capacities 0.2,7.5 --power-kw 5 --battery-years 4"
+    page, result = show(command), report(command)[1]
+    small, large = result["sizes"]
+    assert small["yearly_cost"] < large["yearly_cost"] and small["leak"] > large["leak"] + 0.2
+    assert page.inner_text("h1") == "Choose about 7.5 kWh and 5 kW"
+    assert "at guessed electricity and battery prices" in page.inner_text(".lede")
+    assert f"0.2 kWh and 5 kW would leak {small['leak']:.0%}" in page.inner_text(".lede")
+    assert "0.08 for exports" in page.inner_text("#cost") and "our prices" not in page.inner_text("body")
+    page.locator(".curve").first.press("End")
+    assert page.locator(".curve output").first.inner_text().startswith("7.5 kWh, 5 kW: leak")
+
+
+def test_gaps_are_counted_at_the_top_and_marked_as_missing(show):
+    page = show(AUDIT)
+    assert "48 readings are missing: 7.1% of the period" in page.inner_text("header")
+    heat = page.locator(".heat").first
+    assert heat.locator(".gaps").get_attribute("fill").startswith("url(#stripes")
+    for key in ["Home", *["ArrowRight"] * 7, "ArrowDown"]:
+        heat.press(key)
+    assert heat.locator("output").inner_text() == "Mon 11 Mar 01:00: no readings."
     page.get_by_role("button", name="All", exact=True).click()
-    assert page.inner_text(".period").replace(",", "") == "Mon 4 Mar 2024 to Sun 31 Mar 2024"
+    share = page.locator(".power .gaps").evaluate("gap => gap.getBBox().width / (gap.ownerSVGElement.clientWidth - 58)")
+    assert share == pytest.approx(2 / 28, abs=0.005)
 
+
+def test_a_constant_load_gets_plain_words(show):
+    page = show("replay constant --policy stepping")
+    assert "More than the load, which is flat" in page.inner_text("#figures")
+    assert page.locator(".leaks").count() == 0
+
+
+def test_the_period_is_on_the_homes_clock_and_the_theme_is_dark(show):
+    page = show("replay five-days --policy none --timezone America/Chicago --from 2024-03-05 --to 2024-03-06")
+    assert page.inner_text("#period").startswith("5 Mar 2024 to 6 Mar 2024")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(13, 21, 23)"
+
+
+def test_zooming_by_button_drag_and_leak(show):
+    page = show(AUDIT, width=1200)
+    page.get_by_role("button", name="All", exact=True).click()
+    assert page.inner_text(".period") == "Mon 4 Mar 2024 to Mon 1 Apr 2024"
+
+    page.locator(".power").scroll_into_view_if_needed()
     box = page.locator(".power").bounding_box()
-    page.mouse.move(box["x"] + 52, box["y"] + 50)
+    page.mouse.move(box["x"] + 53, box["y"] + 50)
     page.mouse.down()
-    page.mouse.move(box["x"] + 50 + (box["width"] - 56) * 2.5 / 28, box["y"] + 50)
+    page.mouse.move(box["x"] + 52 + (box["width"] - 58) * 2.5 / 28, box["y"] + 50)
     page.mouse.up()
-    assert page.inner_text(".period").replace(",", "") == "Mon 4 Mar 2024 to Wed 6 Mar 2024"
-    assert page.inner_text("output").startswith("6 Mar 1")
+    assert page.inner_text(".period") == "Mon 4 Mar 2024 to Wed 6 Mar 2024"
 
+    assert "0.0" not in page.inner_text(".leaks")
     leak = page.locator(".leaks button").first
     leak.click()
-    assert leak.inner_text().partition(",")[0] in page.inner_text(".period").replace(",", "")
+    assert leak.inner_text().partition(",")[0] in page.inner_text(".period")
 
 
-def test_a_fleet_under_two_policies_shows_an_id_as_text(open_page, run, fleet_file):
-    page = open_page(run("replay", fleet_file, "--policy", "none", "--policy", "best-effort")[0], width=360)
+def test_solar_is_not_called_use(show):
+    page = show("replay solar --policy self-consumption --warmup-days 4")
+    assert page.inner_text(".timeline h2").startswith("The home’s use less its solar")  # noqa: RUF001
+
+
+def test_a_long_id_stays_text_and_wraps(show):
+    page = show(FLEET)
     assert page.locator("img").count() == 0
-    assert "Only 4 days" in page.inner_text("header")
-    assert page.locator("#view option").first.inner_text() == f"{HOSTILE_ID} · best-effort"
-    assert page.locator("#policies code").all_inner_texts() == ["best-effort", "none"]
-    assert sum(map(int, page.locator("figure .bars").first.locator("b").all_inner_texts())) == 3
-    page.select_option("#view", "meter-77 · none")
-    assert "The battery was not used" in page.inner_text(".view:visible")
-    assert_drawn_and_within_the_screen(page, canvases=4)
-
-
-@pytest.mark.parametrize("command", ["replay", "size", "audit"])
-def test_aggregate_only_holds_no_id_and_no_reading(open_page, run, fleet_file, command):
-    path, _ = run(command, fleet_file, "--policy", "best-effort", "--aggregate-only")
-    for private in ("meter-77", "meter-88", "onerror", "fleet.csv", "load_w", "Peak"):
-        assert private not in path.read_text()
-    assert "3 homes" in open_page(path).inner_text("body")
-
-
-def test_an_audit_leads_with_what_was_stopped(open_page, tmp_path):
-    findings = tuple(
-        Finding("key", "presence", "<b>title</b>", "share", before, after, 0.1, 0.1, "basis")
-        for before, after in ((0.9, 0.12), (0.9, 0.85), (0.1, 0.1))
+    assert HOSTILE_ID in page.inner_text("#homes")
+    clipped = (
+        "[...document.querySelectorAll('table')].filter(table => table.offsetWidth > table.parentNode.clientWidth)"
     )
-    audit = Audit("smooth", 1, findings, (Skipped("appliances", "needs sub-meters"),))
-    ReplayReport(Dataset([demo_home(0, 1, 1800)], "Plain table"), []).write(tmp_path / "audit.html", [audit])
-    page = open_page(tmp_path / "audit.html", width=360)
-    assert "stops 1 of 2 attacks" in page.inner_text("h1")
-    assert page.locator(".badge").all_inner_texts() == [finding.verdict for finding in findings]
-    assert "<b>title</b>" in page.inner_text(".audit") and "needs sub-meters" in page.inner_text(".audit")
+    assert page.evaluate(f"{clipped}.length") == 0
 
 
-@pytest.mark.parametrize("width", [360, 1200])
-def test_the_sizing_leads_with_its_recommendation(open_page, run, width):
-    path, result = run("size", "--policy", "best-effort", "--powers", "2,4")
-    page, knee = open_page(path, width), result["recommended"]
-    assert f"{knee['capacity_kwh']:g} kWh and {knee['power_kw']:g} kW" in page.inner_text("h1")
-    assert page.locator("#sizes tr").count() == 1 + len(result["sizes"]) == 17
-    assert_drawn_and_within_the_screen(page, canvases=2)
+def test_after_back_the_chooser_names_the_home_that_is_shown(show):
+    page = show(FLEET)
+    page.select_option("#view", "m-77 · none")
+    assert "The battery was not used" in page.inner_text(".view:visible")
+    page.goto(page.url + "?elsewhere")
+    page.go_back()
+    page.wait_for_selector(".view:visible .power svg")
+    meter_id = page.locator("#view").input_value().rpartition(" · ")[0]
+    assert page.inner_text(".view:visible .timeline .soft").endswith(meter_id)
 
 
-@pytest.mark.parametrize("command", ["replay", "size"])
-def test_a_report_never_replaces_its_input(fleet_file, command):
-    before = fleet_file.read_bytes()
-    assert main([command, str(fleet_file), "--report", str(fleet_file)]) == 2
-    assert fleet_file.read_bytes() == before
+def test_the_advice_shows_its_config(report, show):
+    command = f"advise week --policy smooth --veil-strength 1 {NIGHT_RATE}"
+    page, advice = show(command), report(command)[1]
+    assert page.inner_text("#config") == advice["recommended"]["config"]
+    assert "EUR for the same battery without Loadveil" in page.inner_text("#cost")
+    assert page.locator("#options tr").count() == len(advice["options"]) + 2
+
+
+@pytest.mark.parametrize("command", ["replay", "size --capacities 2 --powers 2", "audit"])
+def test_aggregate_only_holds_no_id_and_no_reading(report, command):
+    name, _, options = command.partition(" ")
+    text = report(f"{name} fleet {options} --policy best-effort --aggregate-only")[0].read_text()
+    for private in ("m-77", "m-88", "onerror", "homes.csv", '"load_w":', "Peak"):
+        assert private not in text
+    assert "3 homes" in text
+
+
+@pytest.mark.parametrize("command", ["replay", "size", "advise"])
+def test_a_report_never_replaces_its_input(tmp_path, command):
+    (path := tmp_path / "home.csv").write_text("time,kwh\n")
+    assert main([command, str(path), "--report", str(path)]) == 2
+    assert path.read_text() == "time,kwh\n"

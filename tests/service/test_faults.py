@@ -36,6 +36,15 @@ def test_stale_data_hands_back_and_steering_resumes_by_itself(site, fault, devic
     assert moments.between(48).is_steering
 
 
+def test_a_frozen_meters_readings_are_marked_before_it_is_a_fault(site):
+    bench = site(battery="fronius-gen24")
+    bench.plant.inject(Fault.FROZEN, after_s=20)
+    with bench.start() as loop:
+        readings = [moment.status.readings for moment in bench.run(loop, 45)]
+    assert not readings[18].is_stale
+    assert all(each is None or each.is_stale for each in readings[35:])
+
+
 def test_a_meter_that_is_merely_flat_is_not_taken_for_frozen(site):
     bench = site(lambda at_s: 600 + 1500 * (at_s >= 1), meter="eastron-sdm72", battery="fronius-gen24")
     with bench.start() as loop:

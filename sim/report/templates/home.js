@@ -1,69 +1,40 @@
-"use strict";
+// One home's charts. It follows chart.js in the same module.
 
-const [HOUR_S, DAY_S] = [3600, 86400];
 const HEAT_COLOURS = [[13, 36, 48], [14, 96, 112], [74, 160, 140], [236, 190, 92], [255, 246, 214]];
+const HEAT_LEVELS = 24;
+const FINEST_HEAT_S = 1800;
+const LEAST_DRAG = 8;
 
-const inUtc = (options) => {
-  const format = new Intl.DateTimeFormat("en-GB", { timeZone: "UTC", ...options });
-  return (clock_s) => format.format(1000 * clock_s);
-};
-const hourText = inUtc({ hour: "2-digit", minute: "2-digit" });
-const dayText = inUtc({ day: "numeric", month: "short" });
-const monthText = inUtc({ month: "short", year: "numeric" });
-const dateText = inUtc({ weekday: "short", day: "numeric", month: "short", year: "numeric" });
-const kwText = (watts) => `${Number((watts / 1000).toFixed(2))} kW`;
-const percentText = (percent) => `${percent}%`;
-
-/** The start of an interval, in seconds since 1970 on the home's clock. */
-function clockAt(home, interval) {
-  const [, offset_s] = home.clock_changes.findLast(([from]) => from <= interval);
-  return home.start_s + interval * home.interval_s + offset_s;
+function homeIn(view) {
+  const home = JSON.parse(view.querySelector("script").textContent);
+  const timeOf = (interval) => home.start_s + interval * home.interval_s;
+  const intervals = home.load_w.map((load_w, at) => (
+    { start_s: timeOf(at), end_s: timeOf(at + 1), load_w, grid_w: home.grid_w[at], soc_percent: home.soc_percent[at] }
+  ));
+  const clock = clockOf((timeS) => (home.clock_changes.findLast(([fromS]) => fromS <= timeS) ?? home.clock_changes[0])[1]);
+  return { ...home, timeOf, intervals, clock, end_s: timeOf(intervals.length) };
 }
 
-/** Ticks where the clock passes a round hour, a midnight or the first of a month, as many as there is room for. */
-function timeTicks(home, first, last, room) {
-  const least_s = ((last - first) * home.interval_s) / room;
-  const step_s = [1, 3, 6, 12, 24, 48, 96, 168, 336].map((hours) => hours * HOUR_S).find((each) => each >= least_s);
-  const periodOf = (clock_s) => (step_s ? Math.floor(clock_s / step_s) : new Date(1000 * clock_s).getUTCMonth());
-  const ticks = [];
-  for (let interval = first; interval < last; interval++) {
-    const clock_s = clockAt(home, interval);
-    if (periodOf(clock_s) === periodOf(clock_s - home.interval_s)) continue;
-    ticks.push([interval, (!step_s ? monthText : clock_s % DAY_S < home.interval_s ? dayText : hourText)(clock_s)]);
-  }
-  return ticks;
-}
-
-/** Stairs, broken at gaps. Where a pixel holds many intervals it spans their lowest and highest, so no peak is lost. */
-function stairs(values, first, last, pixels) {
-  const stride = Math.ceil((last - first) / (2 * pixels));
-  const runs = [[]];
-  for (let from = first; from < last; from += stride) {
-    const to = Math.min(from + stride, last);
-    const known = values.slice(from, to).filter((value) => value !== null);
-    if (known.length) runs.at(-1).push([from, Math.min(...known)], [to, Math.max(...known)]);
-    else runs.push([]);
-  }
-  return runs.filter((run) => run.length);
-}
+const isKnown = (interval) => interval.load_w !== null;
 
 class Timeline {
   constructor(view, home) {
     const find = (selector) => view.querySelector(selector);
-    Object.assign(this, { home, find, length: home.load_w.length });
+    Object.assign(this, { home, find, length: home.intervals.length });
     [this.first, this.last] = home.first_view;
+    this.chart = new Chart(find(".power"), 380, (chart) => this.draw(chart));
     for (const button of view.querySelectorAll("[data-days]")) {
       button.onclick = () => this.centre((this.first + this.last) / 2, button.dataset.days);
     }
     for (const button of view.querySelectorAll("[data-interval]")) {
       button.onclick = () => {
+        this.chart.chosenKey = home.timeOf(Number(button.dataset.interval));
         this.centre(Number(button.dataset.interval), 1);
-        find(".timeline").scrollIntoView({ behavior: "smooth" });
+        find(".timeline").scrollIntoView();
       };
     }
     find(".pan").oninput = ({ target }) => this.show(Number(target.value), this.last - this.first);
-    [".power", ".stored"].forEach((selector) => this.followPointer(find(selector)));
-    keepDrawn(find(".power"), () => this.draw());
+    this.zoomByDragging(find(".power"));
   }
 
   centre(interval, days) {
@@ -75,137 +46,129 @@ class Timeline {
     length = Math.min(Math.max(Math.round(length), 6), this.length);
     this.first = Math.min(Math.max(Math.round(first), 0), this.length - length);
     this.last = this.first + length;
-    this.draw();
+    this.chart.redraw();
   }
 
-  followPointer(canvas) {
-    const intervalAt = (pixel) => Math.min(Math.max(Math.floor(this.plot.valueAt(pixel)), this.first), this.last - 1);
-    let dragFrom = null;
-    canvas.onpointerdown = (event) => {
-      dragFrom = event.offsetX;
-      canvas.setPointerCapture(event.pointerId);
-      this.read(intervalAt(event.offsetX));
+  zoomByDragging(host) {
+    const { chart, home } = this;
+    const spanTo = (event) => [from, chart.pixelOf(event)[0]].sort((a, b) => a - b);
+    let [from, box] = [null, null];
+    host.onpointerdown = (event) => {
+      [from] = chart.pixelOf(event);
+      host.setPointerCapture(event.pointerId);
     };
-    canvas.onpointermove = ({ offsetX }) => {
-      this.read(intervalAt(offsetX));
-      if (dragFrom === null) return;
-      this.draw();
-      this.plot.box(dragFrom, this.plot.top, offsetX - dragFrom, this.plot.height, "#0b748022");
+    host.onpointermove = (event) => {
+      box?.remove();
+      if (from !== null) box = chart.time.boxes([spanTo(event).map(chart.time.valueAt)], "dragged");
     };
-    canvas.onpointerup = ({ offsetX }) => {
-      const [from, to] = [dragFrom, offsetX].map(intervalAt).sort((a, b) => a - b);
-      const wasDrag = dragFrom !== null && Math.abs(offsetX - dragFrom) > 8;
-      dragFrom = null;
-      wasDrag ? this.show(from, to + 1 - from) : this.draw();
+    host.onpointerup = (event) => {
+      const [left, right] = spanTo(event);
+      const [first, last] = [left, right].map((x) => Math.floor((chart.time.valueAt(x) - home.start_s) / home.interval_s));
+      if (from !== null && right - left > LEAST_DRAG) this.show(first, last + 1 - first);
     };
-    canvas.onpointercancel = () => {
-      dragFrom = null;
-      this.draw();
+    host.onlostpointercapture = () => {
+      box?.remove();
+      from = null;
     };
-    canvas.ondblclick = () => this.show(0, this.length);
+    host.ondblclick = () => this.show(0, this.length);
   }
 
-  read(interval) {
-    const { load_w, meter_w, charge_percent } = this.home;
-    const clock_s = clockAt(this.home, interval);
-    const values = `home ${kwText(load_w[interval])}, meter ${kwText(meter_w[interval])}, charge ${charge_percent[interval]}%`;
-    this.find("output").value = `${dayText(clock_s)} ${hourText(clock_s)}: ${load_w[interval] === null ? "no data" : values}`;
-  }
-
-  draw() {
+  draw(chart) {
     const { home, first, last, find } = this;
-    const pixels = find(".power").clientWidth;
-    const [load, meter, charge] = [home.load_w, home.meter_w, home.charge_percent].map((values) => stairs(values, first, last, pixels));
-    const watts = [...load, ...meter].flat().map(([, value]) => value);
-    const range = [1.05 * Math.min(0, ...watts), 1.05 * Math.max(100, ...watts)];
-    const ticks = timeTicks(home, first, last, pixels / 90);
-
-    const power = (this.plot = new Plot(find(".power"), [first, last], range));
-    power.yAxis(roundTicks(...range, 6, kwText));
-    power.xAxis(ticks);
-    power.draw(load, `${colour("load")}55`, 0);
-    power.draw(load, colour("load"), 1);
-    power.draw(meter, colour("meter"), last - first < pixels ? 2.2 : 1.2);
-
-    const stored = new Plot(find(".stored"), [first, last], [0, 100], { bottom: 8 });
-    stored.yAxis(roundTicks(0, 100, 2, percentText));
-    stored.draw(charge, `${colour("charge")}77`, 0);
-    stored.draw(charge, colour("charge"), 1);
-
+    const [fromS, toS] = [first, last].map(home.timeOf);
+    const intervals = home.intervals.slice(first, last).filter(isKnown);
     Object.assign(find(".pan"), { max: this.length - (last - first), value: first, disabled: last - first === this.length });
-    const days = new Set([first, last - 1].map((interval) => dateText(clockAt(home, interval))));
-    find(".period").textContent = [...days].join(" to ");
+    find(".period").textContent = [...new Set([fromS, toS - 1].map(home.clock.date))].join(" to ");
+    chart.summary = "Drag across it to zoom. Point at it, or use the arrow keys, for the values.";
+    return drawTimeline(chart, { intervals, gaps: gapsIn(intervals, fromS, toS), fromS, toS, clock: home.clock });
   }
 }
 
 function heatColour(share) {
-  const position = Math.min(Math.max(share, 0), 1) * (HEAT_COLOURS.length - 1);
+  const position = share * (HEAT_COLOURS.length - 1);
   const below = Math.min(Math.floor(position), HEAT_COLOURS.length - 2);
-  return HEAT_COLOURS[below].map((value, channel) => value + (position - below) * (HEAT_COLOURS[below + 1][channel] - value));
+  const [from, to] = HEAT_COLOURS.slice(below);
+  return `rgb(${from.map((value, channel) => Math.round(value + (position - below) * (to[channel] - value)))})`;
 }
 
-/** Days without any reading get no column. */
+/** Mean power for each cell of `cellS` on the home's clock, from the midnight `fromLocalS` on. NaN where there is none. */
+function heatCells(home, key, fromLocalS, count, cellS) {
+  const [sums, counts] = [new Float64Array(count), new Float64Array(count)];
+  for (const interval of home.intervals.filter(isKnown)) {
+    const cell = Math.floor((home.clock.localS(interval.start_s) - fromLocalS) / cellS);
+    sums[cell] += interval[key];
+    counts[cell]++;
+  }
+  return [...sums.map((sum, cell) => sum / counts[cell])];
+}
+
 function heatMaps(view, home) {
-  const known = [...home.load_w.keys()].filter((interval) => home.load_w[interval] !== null);
-  const dayOf = (interval) => Math.floor(clockAt(home, interval) / DAY_S);
-  const days = [...new Set(known.map(dayOf))];
-  const columnOf = new Map(days.map((day, column) => [day, column]));
-  const sorted = Float64Array.from(known, (interval) => home.load_w[interval]).sort();
+  const { clock } = home;
+  const cellS = FINEST_HEAT_S % home.interval_s ? HOUR_S : FINEST_HEAT_S;
+  const [firstDay, lastDay] = [home.start_s, home.end_s - 1].map((timeS) => Math.floor(clock.localS(timeS) / DAY_S));
+  const [days, rows] = [lastDay + 1 - firstDay, DAY_S / cellS];
+  const timeOf = (cell) => clock.unixS(firstDay * DAY_S + cell * cellS);
+  const maps = ["load_w", "grid_w"].map((key) => heatCells(home, key, firstDay * DAY_S, days * rows, cellS));
+  const sorted = Float64Array.from(maps[0].filter(Number.isFinite)).sort();
   const low = Math.min(0, sorted[Math.floor(0.01 * sorted.length)]);
   const high = Math.max(low + 100, sorted[Math.floor(0.98 * sorted.length)]);
-  const dayLabel = days.length > 300 ? monthText : dayText;
+  const levelOf = (watts) => Math.round(HEAT_LEVELS * Math.min(Math.max((watts - low) / (high - low), 0), 1));
 
-  view.querySelectorAll(".heat").forEach((canvas, index) => {
-    const values = [home.load_w, home.meter_w][index];
-    const cells = new ImageData(days.length, DAY_S / home.interval_s);
-    for (const interval of known) {
-      const row = Math.floor((clockAt(home, interval) % DAY_S) / home.interval_s);
-      const pixel = row * days.length + columnOf.get(dayOf(interval));
-      cells.data.set([...heatColour((values[interval] - low) / (high - low)), 255], 4 * pixel);
+  view.querySelectorAll(".heat").forEach((host, index) => new Chart(host, 250, (chart) => {
+    const panel = chart.panel([0, days], [rows, 0]);
+    const cells = maps[index].map((watts, key) => ({ key, watts, day: Math.floor(key / rows), row: key % rows }));
+    panel.yAxis([0, 6, 12, 18, 24].map((hour) => [hour * rows / 24, `${hour}:00`]));
+    const columns = new Set([0.1, 0.3, 0.5, 0.7, 0.9].map((share) => Math.floor(share * days)));
+    panel.xAxis([...columns].map((day) => [day + 0.5, (days > 300 ? clock.month : clock.day)(timeOf((day + 0.5) * rows))]));
+    const boxesWhere = (test) => cells.filter(({ watts }) => test(watts)).map(({ day, row }) => [day, day + 1, row, row + 1]);
+    panel.boxes(boxesWhere(Number.isNaN), "gaps", chart.stripes());
+    for (let level = 0; level <= HEAT_LEVELS; level++) {
+      panel.boxes(boxesWhere((watts) => levelOf(watts) === level), "", heatColour(level / HEAT_LEVELS));
     }
-    const picture = Object.assign(document.createElement("canvas"), { width: cells.width, height: cells.height });
-    picture.getContext("2d").putImageData(cells, 0, 0);
-    keepDrawn(canvas, () => {
-      const plot = new Plot(canvas, [0, days.length], [24, 0]);
-      plot.yAxis([0, 6, 12, 18, 24].map((hour) => [hour, `${hour}:00`]));
-      const columns = new Set([0.1, 0.3, 0.5, 0.7, 0.9].map((share) => Math.floor(share * days.length)));
-      plot.xAxis([...columns].map((column) => [column + 0.5, dayLabel(days[column] * DAY_S)]));
-      plot.pen.imageSmoothingEnabled = cells.width > canvas.width || cells.height > canvas.height;
-      plot.pen.drawImage(picture, plot.left, plot.top, plot.width, plot.height);
-    });
-  });
+    chart.rowLength = rows;
+    return cells.map(({ key, watts, day, row }) => ({
+      key, x: panel.x(day + 0.5), y: panel.y(row + 0.5),
+      text: () => `${clock.moment(timeOf(key))}: ${Number.isNaN(watts) ? "no readings" : powerText(watts)}.`,
+    }));
+  }));
   const [lowLabel, ramp, highLabel] = view.querySelector(".scale").children;
-  [lowLabel.textContent, highLabel.textContent] = [kwText(low), `${kwText(high)} or more`];
+  [lowLabel.textContent, highLabel.textContent] = [powerText(low), `${powerText(high)} or more`];
   ramp.style.background = `linear-gradient(to right, ${HEAT_COLOURS.map((rgb) => `rgb(${rgb})`)})`;
 }
 
-function weightChart(canvas, home) {
-  const series = home.weights_percent.map(([, days]) => days);
-  const perDay = DAY_S / home.interval_s;
-  const end = Math.min(home.load_w.length, series[0].length * perDay);
-  keepDrawn(canvas, () => {
-    const plot = new Plot(canvas, [perDay, end], [0, 100]);
-    plot.yAxis(roundTicks(0, 100, 2, percentText));
-    plot.xAxis(timeTicks(home, perDay, end, plot.width / 90));
-    for (let top = series.length - 1; top >= 0; top--) {
-      const stacked = (day) => Math.min(100, series.slice(0, top + 1).reduce((sum, days) => sum + days[day], 0));
-      plot.draw([series[0].map((_, day) => [Math.min((day + 1) * perDay, end), stacked(day)])], colour(`series-${top}`), 0);
+function weightChart(host, { weights_percent: experts, start_s: startS, clock }) {
+  const timesS = experts[0][1].map((_, day) => startS + (day + 1) * DAY_S);
+  new Chart(host, 190, (chart) => {
+    const panel = chart.panel([timesS[0], timesS.at(-1)], [0, 100]);
+    panel.yAxis(roundTicks(0, 100, 2, percentText));
+    panel.xAxis(timeTicks(clock, timesS[0], timesS.at(-1), panel.width));
+    for (let top = experts.length - 1; top >= 0; top--) {
+      const stacked = (day) => Math.min(100, experts.slice(0, top + 1).reduce((sum, [, days]) => sum + days[day], 0));
+      panel.area([timesS.map((timeS, day) => [timeS, stacked(day)])], `series-${top}`);
     }
+    return timesS.map((timeS, day) => ({
+      key: day, x: panel.x(timeS),
+      text: () => `${clock.day(timeS)}: ${experts.map(([name, days]) => `${name} ${percentText(days[day])}`).join(", ")}.`,
+    }));
   });
 }
 
 const views = [...document.querySelectorAll(".view")];
+const chooser = document.getElementById("view");
 const started = new Set();
 
-function showView(chosen) {
+/** After Back, a browser may restore the chooser without telling of a change. */
+function showChosen() {
+  const chosen = views[chooser?.selectedIndex ?? 0];
   views.forEach((view) => (view.hidden = view !== chosen));
   if (started.has(chosen)) return;
   started.add(chosen);
-  const home = JSON.parse(chosen.querySelector("script").textContent);
+  const home = homeIn(chosen);
   new Timeline(chosen, home);
   heatMaps(chosen, home);
   if (home.weights_percent.length) weightChart(chosen.querySelector(".weights"), home);
 }
 
-document.getElementById("view")?.addEventListener("change", ({ target }) => showView(views[target.selectedIndex]));
-showView(views[0]);
+chooser?.addEventListener("change", showChosen);
+addEventListener("pageshow", showChosen);
+showChosen();

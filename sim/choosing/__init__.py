@@ -1,0 +1,10 @@
+"""Choosing a policy, its settings or a battery, by what each leaks and costs.
+
+prices    the user's prices or labelled guesses, and yearly bills at them
+tradeoff  options side by side, and the rule that picks one
+attacks   the audit's attacks on a few homes
+usual     the same battery without Loadveil
+tally     a tradeoff from a replay as it streams by
+advice    a tradeoff over the sensible settings
+sizing    leak and cost by battery size
+"""

@@ -1,0 +1,105 @@
+"""Tries the sensible settings on a home, all in one batch, and recommends one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from statistics import fmean
+from typing import Any
+
+from controller.config.periods import start_text
+from controller.errors import InputError
+from sim.audit.own_days import LEAST_DAYS
+from sim.choosing.attacks import Attacker
+from sim.choosing.prices import Prices
+from sim.choosing.tally import ATTACKED_HOMES, basis_for
+from sim.choosing.tradeoff import Option, Tradeoff
+from sim.choosing.usual import usual_traces
+from sim.recordings.recording import Recording
+from sim.replay.engine import Run, simulate
+from sim.replay.setup import Setup
+from sim.replay.trace import Trace, trace_of
+
+TUNABLE_POLICIES = ("smooth", "mask")
+TRIED = {"cost_weight": (0.0, 0.2, 0.35, 0.5, 0.65, 0.8), "veil_strength": (1.0, 2.0), "decoy_strength": (0.0, 1.0)}
+"""A decoy of strength 0 is `smooth`, and any other is `mask`."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    tradeoff: Tradeoff
+    traces: Sequence[Trace]
+    """Of the recommended settings."""
+
+    @property
+    def flags(self) -> list[str]:
+        """What makes `sim replay` run the recommendation, given the same files and options."""
+        prices, named = self.tradeoff.basis.prices, tuning(self.tradeoff.recommended)
+        if prices.are_guessed:
+            named |= {"tariff": prices.tariff.periods[0][1], "feed_in": prices.tariff.feed_in}
+        words = [word for name, value in named.items() for word in (f"--{name.replace('_', '-')}", f"{value:g}")]
+        return ["--policy", self.tradeoff.recommended.policy, *words]
+
+    def config(self, *, with_prices: bool) -> str:
+        """The lines for a gateway's config. A cost weight can stand only beside prices."""
+        prices, named = self.tradeoff.basis.prices, tuning(self.tradeoff.recommended)
+        tariff, note = (_price_lines(prices), "") if with_prices else ([], "    # beside your prices")
+        tariff += [f"cost_weight = {named.pop('cost_weight'):g}{note}"] if named else []
+        privacy = [f'policy = "{self.tradeoff.recommended.policy}"', *(f"{k} = {v:g}" for k, v in named.items())]
+        return "\n".join(["[privacy]", *privacy, *(["", "[tariff]", *tariff] if tariff else [])])
+
+    def summary(self, *, with_prices: bool) -> dict[str, Any]:
+        """Ready for JSON."""
+        tradeoff = self.tradeoff
+        chosen = tradeoff.figures(tradeoff.recommended) | tuning(tradeoff.recommended)
+        return tradeoff.summary() | {
+            "budget": tradeoff.budget,
+            "recommended": chosen | {"flags": self.flags, "config": self.config(with_prices=with_prices)},
+            "options": [tradeoff.figures(each) | tuning(each) for each in tradeoff.options],
+        }
+
+
+def advise(
+    homes: Sequence[Recording], prices: Prices, tried: Mapping[str, Sequence[float]], budget: float | None
+) -> Advice:
+    """`tried` has the values of each setting in `TRIED`. What the battery does without Loadveil is an option too."""
+    basis, homes = basis_for(homes[:ATTACKED_HOMES], prices)
+    attacker = Attacker(homes, prices.setup, samples=True)
+    tuned = [_tuned(prices.setup, dict(zip(tried, values, strict=True))) for values in product(*tried.values())]
+    by_setting = zip(*(_in_one_batch(home, tuned) for home in homes), strict=True)
+    runs = [
+        (setup, list(each))
+        for setup, each in (*zip(tuned, by_setting, strict=True), *usual_traces(homes, prices.setup))
+    ]
+
+    if (bare_leak := attacker.leak(runs[0][1], unprotected=True)) is None:
+        raise InputError(
+            f"advice needs {LEAST_DAYS} days of readings after the warm-up, and there are {basis.days:.2g}"
+        )
+    options = [Option(setup, fmean(map(prices.yearly_bill, traces)), attacker.leak(traces)) for setup, traces in runs]
+    tradeoff = Tradeoff(basis.with_leak(bare_leak), options, budget=budget)
+    setup, traces = runs[options.index(tradeoff.recommended)]
+    return Advice(tradeoff.with_audit(attacker.audit(setup, traces)), traces)
+
+
+def tuning(option: Option) -> dict[str, float]:
+    """Those of its settings that its policy heeds."""
+    heeded = {"smooth": ("cost_weight", "veil_strength"), "mask": tuple(TRIED)}.get(option.policy, ())
+    return {name: getattr(option.setup.settings, name) for name in heeded}
+
+
+def _tuned(setup: Setup, values: dict[str, Any]) -> Setup:
+    return replace(setup, settings=replace(setup.settings, **values)).with_policy(
+        "mask" if values["decoy_strength"] else "smooth"
+    )
+
+
+def _in_one_batch(home: Recording, setups: Sequence[Setup]) -> list[Trace]:
+    run = Run(home, setups[0].battery)
+    return [trace_of(run, setup, simulate([run], setup)[0]) for setup in setups]
+
+
+def _price_lines(prices: Prices) -> list[str]:
+    periods, note = prices.tariff.periods, "    # a guess: write your own" * prices.are_guessed
+    starts = ", ".join(f'"{start_text(start_s)}" = {price:g}' for start_s, price in periods)
+    lines = [f"price = {periods[0][1]:g}" if len(periods) == 1 else f"periods = {{ {starts} }}"]
+    return [line + note for line in [*lines, f"feed_in_price = {prices.tariff.feed_in:g}"]]

@@ -1,0 +1,58 @@
+"""The audit's attacks on the traces of a few homes, for the commands that only choose by them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sim.audit.auditor import Auditor, Target, spread_evenly
+from sim.audit.findings import Audit, UnsupportedError
+from sim.audit.options import ATTACKS, USUAL_LAG_S, AttackOptions
+from sim.audit.readings import Readings
+from sim.audit.surprise import surprise
+from sim.audit.targets import crowd_like
+from sim.recordings.recording import Recording
+from sim.replay.fleet import Fleet
+from sim.replay.policies import decides_in_batches
+from sim.replay.setup import Setup
+from sim.replay.trace import Trace
+
+SAMPLED_FORTNIGHTS = 6
+
+
+class Attacker:
+    """With `samples`, a leak is measured on part of a long recording: enough to rank many options, and much faster."""
+
+    def __init__(self, homes: Sequence[Recording], setup: Setup, *, samples: bool = False) -> None:
+        self._homes = {home.meter_id: home for home in homes}
+        self._warmup_days, self._samples = setup.warmup_days, samples
+
+    def leak(self, traces: Sequence[Trace], *, unprotected: bool = False) -> float | None:
+        """The share of out-of-the-ordinary use that is rebuilt, if there are enough days to train an attacker."""
+        homes = [home.unprotected() if unprotected else home for home in self._readings(traces)]
+        try:
+            (found,) = surprise([_sampled(home) if self._samples else home for home in homes], None).measures
+        except UnsupportedError:
+            return None
+        return max(found.value, 0.0)
+
+    def audit(self, setup: Setup, traces: Sequence[Trace]) -> Audit:
+        """On all their days. The routine attack replays a crowd, which is too slow for a policy without batches."""
+        names = tuple(name for name in ATTACKS if name != "routine" or decides_in_batches(setup))
+        crowd = crowd_like([self._homes[trace.meter_id] for trace in traces], traces[0].interval_s, setup, Fleet())
+        auditor = Auditor(AttackOptions(names, USUAL_LAG_S, None))
+        return auditor.audit(setup.settings.policy, Target(self._readings(traces), crowd))
+
+    def _readings(self, traces: Sequence[Trace]) -> list[Readings]:
+        return [Readings.of(trace, self._homes[trace.meter_id], self._warmup_days) for trace in traces]
+
+
+def _sampled(home: Readings) -> Readings:
+    """Well-covered fortnights from across the recording, end to end."""
+    fortnight = np.arange(len(home.meter_kwh)) // (14 * home.per_day)
+    known = np.bincount(fortnight, np.isfinite(home.meter_kwh))
+    if np.count_nonzero(known) <= SAMPLED_FORTNIGHTS:
+        return home
+    kept = np.isin(fortnight, spread_evenly(np.flatnonzero(known >= known.max() / 2).tolist(), SAMPLED_FORTNIGHTS))
+    series = {name: values[kept] for name, values in vars(home).items() if isinstance(values, np.ndarray)}
+    return replace(home, **series, appliances_kwh={}, rows=None)  # type: ignore[arg-type]
