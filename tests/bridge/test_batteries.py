@@ -273,6 +273,14 @@ def test_fault_21_a_refused_budget_sends_nothing_but_hand_back_is_exempt(make_si
     assert not site.plant.state().forced
 
 
+def test_a_sungrow_that_turns_round_is_never_asked_for_more_than_its_rating_on_the_way(make_site):
+    site = make_site(battery="sungrow-sh")
+    battery, _ = site.steered_battery(10)
+    for setpoint_w in (-2500, 2500, -10, -2500, 10):
+        assert site.steer(battery, setpoint_w).power_w == pytest.approx(setpoint_w, abs=5)
+    assert not site.plant.violations
+
+
 def test_fault_01_sungrow_direction_does_not_rest_on_the_register_that_lost_its_sign(make_site):
     site = make_site(battery="sungrow-sh")
     battery, _ = site.steered_battery(1000)
