@@ -1,16 +1,14 @@
 """Reads a history file into the store, where the policy finds it at its next start."""
 
-import csv
 import gzip
 import math
+import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -25,23 +23,22 @@ from controller.service.control import ownership
 from controller.service.recorder import RELEARNT_DAYS, as_interval, regridded, utc_offset_s
 from controller.service.state_dir import StateDir
 from controller.service.store import MOST_INTERVALS, Row, Store, read_history
+from controller.tables.clock import in_file_order
+from controller.tables.header import has_time, under_header
+from controller.tables.numbers import parse_numbers
+from controller.tables.stamps import parse_stamps, time_columns
+from controller.tables.table import AmbiguousError, Table, listed, text_table
 from firmware_bridge.devices import PLAUSIBLE_POWER_W
+from models.arrays import Floats, Ints, known_or
 from models.days import DAY_S, HOUR_S
 
 MAX_FILE_BYTES = 50_000_000
-MOST_ROWS = 1_000_000
 MOST_STORED_KWH = 200
 WEEK_S = 7 * DAY_S
 STALE_AFTER_S = RELEARNT_DAYS / 2 * DAY_S
 CONVERT = "`sim replay FILE --policy none --out TRACE.csv` converts a utility's export"
-
-
-class Energies(NamedTuple):
-    load_kwh: float
-    grid_kwh: float
-    stored_kwh: float | None
-    passed_kwh: float | None
-    """The part of the first two that big loads drew, if the file says."""
+ENERGIES = ("load_kwh", "grid_kwh", "stored_kwh", "passed_kwh")
+"""The last is the part of the first two that big loads drew. Only the first must be there."""
 
 
 def learn(config: Config, path: Path, meter_id: str | None, now_s: float) -> str:
@@ -113,81 +110,65 @@ def _minutes(row: Row) -> range:
 def _read(path: Path, meter_id: str | None) -> tuple[list[Row], bool]:
     """The rows, and whether the file says what big loads drew."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"it is over {MAX_FILE_BYTES // 1_000_000} MB: keep one home, and its last weeks")
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
-            found = _by_start(file, meter_id)
-        return _rows(found), any(energies and energies.passed_kwh is not None for energies in found.values())
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from None
+        table: Table = under_header(text_table(str(path), _text(path)))
+        columns = {"_".join(re.findall(r"[^\W_]+", name.lower())): name for name in table.names}
+        if "load_kwh" not in columns:
+            raise InputError(f"{path}: its header must name the columns time and load_kwh; {CONVERT}")
+        ways = time_columns(table)
+        table = _one_home(table.where(has_time(table, ways[0].date[0])), columns.get("meter_id"), meter_id)
+        stamps, known = parse_stamps(table, ways), [name for name in ENERGIES if name in columns]
+        energies_kwh = np.full((len(ENERGIES), len(table)), np.nan)
+        energies_kwh[np.isin(ENERGIES, known)] = parse_numbers(table, [columns[name] for name in known])
+    except AmbiguousError as error:
+        raise InputError(f"{error.question} Write times as 2027-01-31T18:00:00Z, and numbers as 0.25.") from None
+    times_s, firsts, place = np.unique(in_file_order(*stamps.unix_times(UTC)), return_index=True, return_inverse=True)
+    for is_bad, cause in (
+        ((np.abs(energies_kwh) > MOST_STORED_KWH).any(axis=0), "that is not a home's energy in kWh."),
+        (energies_kwh[-1] < 0, "passed_kwh is negative."),
+        (
+            ~np.isclose(energies_kwh, energies_kwh[:, firsts[place]], equal_nan=True).all(axis=0),
+            "other values for a time that came before.",
+        ),
+    ):
+        if is_bad.any():
+            raise table.error(int(is_bad.argmax()), cause)
+    rows = _rows(path, times_s, energies_kwh[:, firsts], are_ends=stamps.edge == "end")
+    return rows, not np.isnan(energies_kwh[-1]).all()
+
+
+def _text(path: Path) -> str:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"{path}: {error}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path} holds over {MAX_FILE_BYTES // 1_000_000} MB: keep one home, and its last weeks")
+    return content.decode("utf-8-sig", errors="replace")
 
 
-def _by_start(lines: Iterable[str], meter_id: str | None) -> dict[int, Energies | None]:
-    """None stands for an interval without data."""
-    reader = csv.DictReader(lines, restval="", skipinitialspace=True)
-    if not {"time", "load_kwh"} <= set(reader.fieldnames or ()):
-        raise ValueError(f"its first line must name the columns time and load_kwh, between commas; {CONVERT}")
-    found: dict[int, Energies | None] = {}
-    homes = set()
-    for cells in reader:
-        if reader.line_num > MOST_ROWS:
-            raise ValueError(f"it has over {MOST_ROWS:,} lines: keep one home, and its last weeks")
-        if not (cells["time"].strip() or cells["load_kwh"].strip()):
-            continue
-        homes.add(home := cells.get("meter_id", ""))
-        if meter_id is None and len(homes) > 1:
-            raise ValueError(f"it has several homes, such as {' and '.join(sorted(homes))}: choose one with --meter")
-        if meter_id in (None, home):
-            start_s, energies = _parse(cells, reader.line_num)
-            if found.setdefault(start_s, energies) != energies:
-                raise ValueError(f"line {reader.line_num} gives other values for a time that came before")
+def _one_home(table: Table, column: str | None, meter_id: str | None) -> Table:
+    homes, place = table.distinct(column) if column else ([""], np.zeros(len(table), dtype=np.int64))
+    if meter_id is None and len(homes) > 1:
+        raise InputError(f"{table.source} has several homes, {listed(homes)}: choose one with --meter")
     if meter_id is not None and meter_id not in homes:
-        raise ValueError(f"it has no meter_id {meter_id!r}")
-    return found
+        raise InputError(f"{table.source} has no meter_id {meter_id!r}")
+    return table.where(place == (0 if meter_id is None else homes.index(meter_id)))
 
 
-def _parse(cells: Mapping[str, str], line: int) -> tuple[int, Energies | None]:
-    try:
-        start = datetime.fromisoformat(cells["time"].strip())
-        start_s = int(start.replace(tzinfo=start.tzinfo or UTC).timestamp())
-    except ValueError:
-        raise ValueError(f"line {line} has no time like 2027-01-31T18:00:00Z") from None
-    if not 0 < start_s < 2**33:
-        raise ValueError(f"line {line} has a time in the year {start.year}")
-    if None in cells:
-        raise ValueError(f"line {line} has more cells than the first line: a number needs a point, not a comma")
-    load_kwh, grid_kwh, stored_kwh, passed_kwh = (_number(cells, name, line) for name in Energies._fields)
-    if passed_kwh and passed_kwh < 0:
-        raise ValueError(f"passed_kwh on line {line} is negative")
-    if load_kwh is None:
-        return start_s, None
-    return start_s, Energies(load_kwh, load_kwh if grid_kwh is None else grid_kwh, stored_kwh, passed_kwh)
-
-
-def _number(cells: Mapping[str, str], column: str, line: int) -> float | None:
-    if not (text := cells.get(column, "").strip()):
-        return None
-    try:
-        number = float(text)
-    except ValueError:
-        raise ValueError(f"{column} on line {line} is not a number like 0.25") from None
-    if not abs(number) <= MOST_STORED_KWH:
-        raise ValueError(f"{column} on line {line} is not a home's energy in kWh")
-    return number
-
-
-def _rows(found: dict[int, Energies | None]) -> list[Row]:
-    starts_s = sorted(found)
-    if len(starts_s) < 2 or not any(found.values()):
-        raise ValueError("it has fewer than two intervals, or no load")
-    length_s = math.gcd(*(later - earlier for earlier, later in pairwise(starts_s)))
-    if length_s % 60 or length_s < min(later - earlier for earlier, later in pairwise(starts_s)):
-        raise ValueError(f"its times are not on a grid of whole minutes; {CONVERT}")
-    known = [(start_s, energies) for start_s in starts_s if (energies := found[start_s])]
-    if max(abs(kwh) for _, energies in known for kwh in energies[:2]) * HOUR_S / length_s > PLAUSIBLE_POWER_W / 1000:
-        raise ValueError(f"its load goes beyond {PLAUSIBLE_POWER_W / 1000:g} kW, so it is not a home's, in kWh")
-    return [_without(Row(start_s, length_s, *each[:3]), each.passed_kwh or 0.0) for start_s, each in known]
+def _rows(path: Path, times_s: Ints, energies_kwh: Floats, *, are_ends: bool) -> list[Row]:
+    """`times_s` are sorted. An interval without a load gets no row."""
+    load_kwh, grid_kwh, stored_kwh, passed_kwh = energies_kwh
+    if len(times_s) < 2 or np.isnan(load_kwh).all():
+        raise InputError(f"{path} has fewer than two intervals, or no load")
+    length_s = int(np.gcd.reduce(np.diff(times_s)))
+    if length_s % 60 or length_s < np.diff(times_s).min():
+        raise InputError(f"{path}: its times are not on a grid of whole minutes; {CONVERT}")
+    grid_kwh, most_kw = known_or(grid_kwh, load_kwh), PLAUSIBLE_POWER_W / 1000
+    if np.nanmax(np.abs([load_kwh, grid_kwh])) * HOUR_S / length_s > most_kw:
+        raise InputError(f"{path}: its load goes beyond {most_kw:g} kW, so it is not a home's, in kWh")
+    cells = np.array([times_s - are_ends * length_s, load_kwh, grid_kwh, stored_kwh, known_or(passed_kwh, 0.0)])
+    return [
+        _without(Row(int(start_s), length_s, load, grid, None if math.isnan(stored) else stored), passed)
+        for start_s, load, grid, stored, passed in cells.T[~np.isnan(load_kwh)].tolist()
+    ]

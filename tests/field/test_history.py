@@ -130,15 +130,52 @@ def test_a_file_saved_on_windows_reordered_and_zipped_is_the_same(loadveil, tmp_
 
 
 @pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("time;load_kwh", "{iso};{kwh}"),
+        ("time\tload_kwh", "{iso}\t{kwh}"),
+        ("load_kwh,time", "{kwh},{iso}"),
+        ("TIME, Load_kWh", "{iso}, {kwh}"),
+        ("Our old gateway\n\nTime;Load (kWh)", "{start:%d.%m.%Y %H:%M};{comma_kwh}"),
+        ("end,load_kwh", "{end},{kwh}"),
+    ],
+)
+def test_a_file_as_a_spreadsheet_saves_it_is_the_same(loadveil, tmp_path, header, line):
+    def written(row):
+        start, end, kwh = datetime.fromtimestamp(row.start_s, UTC), stamp(row.start_s + 1800), f"{row.load_kwh:.6f}"
+        return line.format(iso=stamp(row.start_s), start=start, end=end, kwh=kwh, comma_kwh=kwh.replace(".", ","))
+
+    (tmp_path / "saved.csv").write_text("\n".join([header, *map(written, days(1))]))
+    assert loadveil("learn", tmp_path / "saved.csv")[0] == 0
+    assert [row[:3] for row in history(tmp_path)] == [pytest.approx(row[:3], abs=1e-6, rel=0) for row in days(1)]
+
+
+@pytest.mark.parametrize("car_kw", [7.4, 11])
+@pytest.mark.parametrize("is_named", [True, False], ids=["an export", "a file of loads alone"])
+def test_a_car_is_not_learnt_as_the_homes_load(loadveil, save_rows, tmp_path, car_kw, is_named):
+    rows = [row._replace(passed_kwh=car_kw / 2 * (2 <= row.start_s % DAY_S // 1800 < 8)) for row in days(5)]
+    save_rows(rows)
+    whole = (row._replace(load_kwh=row.load_kwh + row.passed_kwh) for row in rows)
+    (tmp_path / "old.csv").write_text(loadveil("export")[1] if is_named else text_of(whole))
+    (tmp_path / "state").rename(tmp_path / "old-state")
+    assert loadveil("learn", tmp_path / "old.csv")[0] == 0
+    first = 0 if is_named else 3  # The first half hour of an unknown charger could be heaters and an oven.
+    learnt_kwh = [row.load_kwh for row in history(tmp_path)[first:]]
+    assert learnt_kwh == pytest.approx([row.load_kwh for row in rows[first:]], abs=1e-5 if is_named else 0.5)
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "time and load_kwh"),
-        ("time;load_kwh\n", "between commas"),
-        ("time,load_kwh\nyesterday,1", "line 2 has no time"),
-        ("time,load_kwh\n2026-01-01T00:00Z,0,5", "a point, not a comma"),
-        ("time,load_kwh\n2026-01-01T00:00Z,nan", "load_kwh on line 2"),
+        ("", "the file is empty"),
+        ("time;load_kwh\n", "no readings"),
+        ("time,power_w\n2026-01-01T00:00Z,1", "time and load_kwh"),
+        ("time,load_kwh\n2026-01-01T00:00Z,1\nyesterday,1", "line 3: 'yesterday' in 'time' is not a time"),
+        ("time,load_kwh\n01/02/2026 00:00,1\n01/02/2026 00:30,1", "the day or the month first. Write times as"),
+        ("time,load_kwh\n2026-01-01T00:00Z,0,5", "decimal commas unquoted"),
+        ("time,load_kwh\n2026-01-01T00:00Z,1\n2026-01-01T00:30Z,lots", "line 3: 'lots'"),
         ("time,load_kwh\n2026-01-01T00:00Z,1", "fewer than two"),
-        ("time,load_kwh\n2026-01-01T00:00Z,1\n2026-01-01T00:00Z,2", "line 3 gives other values"),
+        ("time,load_kwh\n2026-01-01T00:00Z,1\n2026-01-01T00:00Z,2", "line 3: other values"),
         ("time,load_kwh\n2026-01-01T00:00Z,1\n2026-01-01T01:00Z,1", "intervals of 60 min"),
         ("time,load_kwh\n2026-01-01T00:00Z,150\n2026-01-01T00:30Z,1", "beyond 60 kW"),
         ("meter_id,time,load_kwh\na,2026-01-01T00:00Z,1\nb,2026-01-01T00:00Z,1", "--meter"),
