@@ -30,6 +30,8 @@ VISIBLE_W = 60.0
 DIRECTIONS = (1, 1, -1, 1, -1, 1, -1, 1, -1)
 FEWEST_PULSES = 3
 FEWEST_MOVES = 4
+MOVES_TO_TIME = 2
+OLDEST_READING_S = 12.0
 LOAD_SHARE = 0.8
 """A discharge leaves some of the load to the grid, so that a small drop in load does not export."""
 LONGEST_HOLD_S = 45.0
@@ -167,7 +169,9 @@ class Exercise:
 
     def _hold(self, power_w: float, before: Look, goal_w: float) -> list[Look]:
         """From `before` until things are steady. `goal_w` is the move that the battery should make."""
-        looks, late_s = [before], max(meter_skew_s(self.moves) or 0.0, 0.0)
+        # Until the skew is known, an old reading of one move could pass for the answer to the next, which is opposite.
+        is_known = sum(move.skew_s is not None for move in self.moves) >= MOVES_TO_TIME
+        looks, late_s = [before], max(meter_skew_s(self.moves) or 0.0, 0.0) if is_known else OLDEST_READING_S
         while True:
             looks.append(look := self.look(self._rest_setpoint_w + power_w))
             if (

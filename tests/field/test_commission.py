@@ -56,6 +56,22 @@ def test_the_service_uses_the_measured_lag(make_bench, lag_s):
 
 
 @pytest.mark.parametrize("battery", ["kostal-plenticore", "victron-ess"])
+@pytest.mark.parametrize("age_s", [4, 5, 6, 8, 10])
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_old_meter_values_are_measured_and_never_mistaken_for_the_sign(make_bench, battery, age_s, is_reversed):
+    bench = make_bench(battery=battery)
+    bench.plant.inject(Fault.OLD_READINGS, amount=age_s)
+    if is_reversed:
+        bench.plant.inject(Fault.REVERSED_METER)
+        (problem,) = problems(bench)
+        assert "write reverse = true" in problem
+    else:
+        assert problems(bench) == []
+        with bench.start() as loop:
+            assert loop.tick().dead_time_s == pytest.approx(2 + age_s, abs=1.5)
+
+
+@pytest.mark.parametrize("battery", ["kostal-plenticore", "victron-ess"])
 @pytest.mark.parametrize(
     ("fault", "named"),
     [

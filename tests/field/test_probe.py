@@ -107,6 +107,17 @@ def test_a_slow_meter_is_named(make_bench, period_s, start):
     assert ("too slow to control from" in finding) == (start == "FIX")
 
 
+@pytest.mark.parametrize("battery", ["kostal-plenticore", "victron-ess"])
+@pytest.mark.parametrize(("excess_w", "named"), [(0, ""), (1500, "more than the whole home"), (-9000, "backwards")])
+def test_a_second_meter_that_cannot_be_right_is_named(make_bench, battery, excess_w, named):
+    bench = make_bench(battery=battery, car_meter="eastron-sdm120")
+    bench.plant.inject(Fault.CAR)
+    bench.plant.inject(Fault.WRONG_CAR_METER, amount=excess_w)
+    bench.clock.sleep(10)
+    problems = [finding for finding in probe(bench)[0] if finding.startswith("FIX")]
+    assert [named in problem for problem in problems] == [True] * bool(named)
+
+
 def test_a_reversed_meter_is_suspected(make_bench):
     bench = make_bench(4000.0)
     bench.plant.inject(Fault.REVERSED_METER)
