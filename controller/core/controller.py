@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.core.big_loads import BigLoads
-from controller.core.export_cover import ExportCover
+from controller.core.export_cover import EXPORT_KW, ExportCover
 from controller.core.guard import Guard, absorbed_kw
 from controller.core.integrator import IntervalIntegrator, OpenInterval
 from controller.core.planner import Planner
@@ -77,7 +77,8 @@ class Controller:
         if onset:
             strategy.forget_load(onset.hours > 0)
         cover_h, export_kw = self._export_cover.update(integrator, now) if self._export_cover else (None, 0.0)
-        wanted_kw = self._tracker.power_kw(strategy.target_kwh(integrator, rest), integrator, rest, cover_h)
+        so_far = integrator if cover_h is None else integrator.counting_on(-EXPORT_KW * cover_h)
+        wanted_kw = self._tracker.power_kw(strategy.target_kwh(so_far, rest), so_far, rest, cover_h)
         wanted_kw = big_loads.with_repayment(wanted_kw, now)
         if self._export_cover:
             wanted_kw = np.where(export_kw, np.minimum(wanted_kw, -export_kw - absorbed_kw(self._site, now)), wanted_kw)

@@ -5,7 +5,8 @@ that is exact, and at 1 Hz it is as good as any other rule. Time without data co
 energies are the mean powers of its measured part, times its length.
 """
 
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -53,6 +54,12 @@ class IntervalIntegrator:
     def resume(self, interval: OpenInterval | None) -> None:
         """Before the first snapshot: carry on with what an earlier run had measured."""
         self._resumed = interval
+
+    def counting_on(self, battery_kwh: Floats) -> Self:
+        """To read from: the open interval as if the battery had already taken `battery_kwh` more."""
+        ahead = copy(self)
+        ahead.battery_kwh = self.battery_kwh + battery_kwh
+        return ahead
 
     def advance(self, now: Snapshot, aside_kw: Floats | None) -> Interval | None:
         """Account for the time up to `now`. Return the interval that ended in it, if one did.

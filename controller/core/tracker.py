@@ -11,7 +11,7 @@ from collections import deque
 
 import numpy as np
 
-from controller.core import export_cover
+from controller.core.export_cover import EXPORT_KW
 from controller.core.integrator import IntervalIntegrator
 from controller.core.settings import Settings
 from controller.core.snapshot import Snapshot
@@ -36,11 +36,14 @@ class Tracker:
     def power_kw(
         self, target_kwh: Floats, so_far: IntervalIntegrator, now: Snapshot, cover_h: Floats | None = None
     ) -> Floats:
-        """The battery power that steers this interval's reading to `target_kwh`, with `cover_h` of export to come."""
+        """The battery power that steers this interval's reading to `target_kwh`.
+
+        `so_far` includes the export that is still to come. For `cover_h`, that takes the place of the target power.
+        """
         target_kw = target_kwh / self._interval_h
         behind_kwh = target_kw * so_far.measured_h - so_far.load_kwh - so_far.battery_kwh
         if cover_h is not None:
-            behind_kwh += cover_h * np.maximum(target_kw + export_cover.POWER_KW, 0.0)
+            behind_kwh += cover_h * np.maximum(target_kw, -EXPORT_KW)
         catch_up_h = max(so_far.remaining_h, SHORTEST_CATCH_UP * self._interval_h, now.hold_s / HOUR_S)
         if now.pulsing is not None:
             catch_up_h = max(catch_up_h, PULSING_CATCH_UP_H)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from controller.service.status import Mode, Protection
+from controller.service.store import read_history
 from sim.plant import Fault
 from sim.plant.catalogue import BATTERIES
 
@@ -153,3 +154,11 @@ def test_read_only_runs_everything_but_the_writes(site):
     assert (status.mode, bench.plant.writes) == (Mode.READ_ONLY, 0)
     assert status.readings.load_w == pytest.approx(2100, abs=5)
     assert status.readings.command_w < -1400
+
+
+def test_the_export_that_is_still_to_come_does_not_push_the_target_up(site):
+    bench = site(lambda at_s: 40 + at_s // 1 % 2, tables={"privacy": {"policy": "best-effort", "interval_minutes": 5}})
+    with bench.start() as loop:
+        bench.run(loop, 901)
+    first, *_, last = read_history(bench.state)
+    assert last.grid_kwh == pytest.approx(first.grid_kwh, abs=0.0008)
