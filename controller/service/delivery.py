@@ -26,8 +26,10 @@ CAP_MEMORY_S = HOUR_S
 LIMIT_CONFIRMED_S = 120.0
 LIMIT_MEMORY_S = DAY_S
 SAME_PERCENT = 1.5
-HICCUP_S = 15.0
-"""A battery that gives power for this long was not at an end after all."""
+HICCUP_WH = 5.0
+"""A battery that goes this far past an end that is not yet confirmed was not at one after all."""
+ROUND_TRIP = 0.8
+"""At worst. A battery that has left its ceiling takes back more than it gave."""
 
 OVERSHOOT = 0.25
 ASTRAY_DOUBT_S = 5.0
@@ -76,7 +78,7 @@ class DeliveryMonitor:
         self._ends: dict[int, _Cap] = {}
         """Each by direction. An end is a cap of nothing, which holds at one state of charge."""
         self._still_w, self._still_since_s = math.nan, 0.0
-        self._giving_since_s = dict.fromkeys((CHARGING, DISCHARGING), 0.0)
+        self._beyond_end_wh = dict.fromkeys((CHARGING, DISCHARGING), 0.0)
         self._side, self._short_since_s = 0, 0.0
         self._failed_sides: set[int] = set()
         self._astray_s = self._mean_miss_w = self._last_s = 0.0
@@ -96,13 +98,15 @@ class DeliveryMonitor:
             if len(self._failed_sides) == 2:
                 verdict = faults.NOT_FOLLOWING
                 self._ends.clear()
-        self._drop_disproved(sample)
+        self._drop_disproved(sample, elapsed_s)
         sides, ends, soc_percent = (DISCHARGING, CHARGING), self._ends, sample.battery.soc_percent
         out_w, in_w = (self._caps[side].power_w if side in self._caps else math.inf for side in sides)
         floor, ceiling = (
             ends[side].soc_percent if side in ends and ends[side].is_confirmed else None for side in sides
         )
-        at_floor, at_ceiling = (side in ends and abs(ends[side].soc_percent - soc_percent) < 1 for side in sides)
+        at_floor, at_ceiling = (
+            side in ends and abs(ends[side].soc_percent - soc_percent) <= SAME_PERCENT for side in sides
+        )
         return Delivery(in_w, out_w, floor, ceiling, at_floor, at_ceiling, self._puzzled_s, verdict)
 
     def _find_shortfall(self, sample: Sample, asked_w: float, timing: Timing) -> None:
@@ -126,17 +130,18 @@ class DeliveryMonitor:
         self._caps[side] = cap
         if cap.power_w < IDLE_W:
             self._ends[side] = end._replace(last_s=now_s) if end and is_known_end else cap
+            self._beyond_end_wh[side] = 0.0
 
-    def _drop_disproved(self, sample: Sample) -> None:
+    def _drop_disproved(self, sample: Sample, elapsed_s: float) -> None:
         now_s, battery = sample.at_s, sample.battery
         for side, cap in list(self._caps.items()):
             has_left_end = cap.power_w < IDLE_W and side * (cap.soc_percent - battery.soc_percent) > SAME_PERCENT
             if side * battery.power_w > cap.power_w + 2 * IDLE_W or has_left_end or now_s - cap.last_s > CAP_MEMORY_S:
                 del self._caps[side]
         for side, end in list(self._ends.items()):
-            if side * battery.power_w < IDLE_W:
-                self._giving_since_s[side] = now_s
-            was_a_hiccup = not end.is_confirmed and now_s - self._giving_since_s[side] > HICCUP_S
+            if abs(onward_w := side * battery.power_w) >= IDLE_W:
+                self._beyond_end_wh[side] += min(onward_w, onward_w / ROUND_TRIP) * elapsed_s / HOUR_S
+            was_a_hiccup = not end.is_confirmed and self._beyond_end_wh[side] > HICCUP_WH
             has_passed = side * (battery.soc_percent - end.soc_percent) > SAME_PERCENT
             if was_a_hiccup or has_passed or now_s - end.last_s > LIMIT_MEMORY_S:
                 del self._ends[side]

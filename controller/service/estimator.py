@@ -61,6 +61,8 @@ class Estimate:
     """Whether it has lately stood still and proved to be working."""
     timing: Timing
     response: Response
+    least_test_w: float
+    """The smallest move of the battery that the meter can be seen to answer."""
     delivery: Delivery
 
     def snapshot(self, time_s: Floats, utc_offset_s: Floats, hold_s: float) -> Snapshot:
@@ -181,6 +183,7 @@ class Estimator:
             meter_is_flat=self._pace.is_flat,
             timing=self.timing,
             response=self._responses.response,
+            least_test_w=self._responses.least_test_w,
             delivery=delivery,
         )
 

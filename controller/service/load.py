@@ -76,6 +76,7 @@ class PulseDetector:
         self._load = Recent(2 * LONGEST_CYCLE_S)
         self._edges_s: deque[float] = deque(maxlen=2 * CYCLES_KEPT + 1)
         """When the load turned, by turns up and down, for as long as its cycles have been short."""
+        self._rhythm: tuple[float, list[list[float]]] | None = None
         self._direction = 0
         self._extreme_w = math.nan
         self._mean_w = self._duty = math.nan
@@ -92,6 +93,7 @@ class PulseDetector:
                 edges_s.popleft()
             if len(edges_s) > 2:
                 self._average_cycles()
+            self._rhythm = self._find_rhythm()
         if len(edges_s) < 3:
             return None
         like_phases_s = [end_s - start_s for start_s, end_s in pairwise(edges_s)][-2::-2]
@@ -110,20 +112,26 @@ class PulseDetector:
 
     def _foresee(self, time_s: float) -> float | None:
         """How likely the meter is to show the load on at `time_s`, if the load keeps time as a hob does."""
-        if len(self._edges_s) < FEWEST_EDGES_TO_FORESEE:
+        if self._rhythm is None:
             return None
-        edges_s = list(self._edges_s)[::-1]
-        same_s, other_s = edges_s[::2], edges_s[1::2]
-        cycle_s = -statistics.linear_regression(range(len(same_s)), same_s).slope
-        lasts_s = [[at_s + age * cycle_s for age, at_s in enumerate(times_s)] for times_s in (same_s, other_s)]
-        if any(max(times_s) - min(times_s) > JITTER_S for times_s in lasts_s):
-            return None
+        cycle_s, lasts_s = self._rhythm
         # Each earlier cycle has a say, which softens an edge that falls between two samples.
         alike = statistics.fmean(
             (time_s - at_s + 0.5) % cycle_s < (before_s - at_s) % cycle_s
             for at_s, before_s in zip(*lasts_s, strict=False)
         )
         return alike if self._direction > 0 else 1 - alike
+
+    def _find_rhythm(self) -> tuple[float, list[list[float]]] | None:
+        """The cycle of the longest run of regular edges up to now, and when each of them puts the last two edges."""
+        edges_s = list(self._edges_s)[::-1]
+        for count in range(len(edges_s), FEWEST_EDGES_TO_FORESEE - 1, -1):
+            same_s, other_s = edges_s[:count:2], edges_s[1:count:2]
+            cycle_s = -statistics.linear_regression(range(len(same_s)), same_s).slope
+            lasts_s = [[at_s + age * cycle_s for age, at_s in enumerate(times_s)] for times_s in (same_s, other_s)]
+            if all(max(times_s) - min(times_s) <= JITTER_S for times_s in lasts_s):
+                return cycle_s, lasts_s
+        return None
 
     def _has_turned(self, load_w: float) -> bool:
         if math.isnan(self._extreme_w) or (load_w - self._extreme_w) * self._direction > 0:

@@ -117,7 +117,3 @@ class MoveFinder:
         if not (cause or self._takes_grid_target):
             return None
         return Move(middle_s, samples[-1][0] - samples[0][0], size_w, cause)
-
-
-def rms(values: Sequence[float]) -> float:
-    return math.sqrt(statistics.fmean(value**2 for value in values)) if values else 0.0

@@ -94,8 +94,10 @@ class Assessor:
     def _watch_meter(self, now: Estimate, sent: Setpoint, state: State) -> None:
         elapsed_s, self._last_s = min(now.at_s - self._last_s, CATCHING_UP_S), now.at_s
         is_off = abs(now.grid_w - now.load_w - sent.power_w) > OFF_TARGET_W
+        if state is State.PROVING and not is_off:  # Its own test steps are not held against the battery.
+            self._off_target_s = 0.0
         off_s = self._off_target_s + elapsed_s * (1 if is_off else -RECOVERY)
-        self._off_target_s = min(max(off_s, 0.0), 1.5 * CATCHING_UP_S) * (state is not State.PROVING)
+        self._off_target_s = min(max(off_s, 0.0), 1.5 * CATCHING_UP_S)
 
     def _own_limit(self, now: Estimate, tick: Tick) -> Assessment | None:
         """What the battery has been seen to refuse, or says that it will."""

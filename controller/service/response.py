@@ -13,17 +13,18 @@ import statistics
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from controller.service import faults
 from controller.service.faults import Fault
-from controller.service.moves import LONGEST_LAG_S, TELLING_W, Move, MoveFinder, half_way_s, is_like, rms
+from controller.service.moves import LONGEST_LAG_S, TELLING_W, Move, MoveFinder, half_way_s, is_like
 from controller.service.sensor import Sample
 from controller.service.signals import Recent, Setpoint
 from firmware_bridge.profiles import BatteryProfile
+from models.arrays import Floats
 
 USUAL_LAG_S = 3.0
 LONGEST_SKEW_S = 14.0
@@ -39,7 +40,8 @@ VOTES_TO_CONDEMN = 3
 LEVEL_S = 5.0
 CLEAR_OF_LOAD = 1.3
 """A move this many times the load's usual change shows in the meter's level, even where no echo can be made out."""
-ON_TARGET_S = 12.0
+ON_TARGET_S = (12.0, 30.0)
+"""How long the meter is compared with a grid target: longer while the load leaves that unclear."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,15 @@ class _Echo(NamedTuple):
     latest_s: float
 
 
+class _Level(NamedTuple):
+    """Means over a time in which a battery was to hold the meter on a target."""
+
+    target_w: float
+    grid_w: float
+    error_w: float
+    battery_w: float
+
+
 class ResponseMonitor:
     """`lag_s` and `skew_s` are what is known beforehand. Measurements soon outvote them."""
 
@@ -106,9 +117,12 @@ class ResponseMonitor:
         self._moves: deque[Move] = deque()
         """Those that the meter has yet to show."""
         self._echoed_s = self._levelled_s = self._realigned_s = self._moved_s = -math.inf
-        self._levelled_w = math.nan
+        self._level: _Level | None = None
         self.timing = self._timing()
         self.response = Response()
+        self.least_test_w = 0.0
+        """Between a slow meter's samples, the load's own changes would fake or hide the echo of a smaller move.
+        Such large tests show on the meter, so they are asked for only while the sign is in doubt."""
 
     def update(self, sample: Sample, sent: Setpoint | None, period_s: float) -> None:
         """`sent` went out just after the previous sample. `period_s` is the meter's."""
@@ -120,10 +134,10 @@ class ResponseMonitor:
             setpoint_w = grid_w if self._takes_grid_target else battery_w
             self._finder = MoveFinder(now_s, battery_w, setpoint_w, takes_grid_target=self._takes_grid_target)
             self._moves.clear()
-            self.response, self._levelled_s, self._levelled_w = Response(), now_s + self.timing.settling_s, math.nan
+            self.response, self._levelled_s, self._level = Response(), now_s + self.timing.settling_s, None
             return
         if move := self._finder.update(now_s, self._battery, sent):
-            self._moves.append(move)
+            self._moves.append(move := self._as_caused(move))
             self._moved_s = now_s
             if move.cause:
                 self._lags_s.append(move.half_way_s - move.cause.at_s)
@@ -145,8 +159,7 @@ class ResponseMonitor:
         if len(times_s) < REALIGNING_S / 2:
             return
         skews_s = np.append(self.timing.skew_s or 0.0, np.arange(-LONGEST_SKEW_S, LONGEST_SKEW_S))
-        batteries_w = np.interp(times_s - skews_s[:, None], *np.array(self._battery.samples_since(-math.inf)).T)
-        unexplained_w = np.linalg.norm(np.diff(grids_w - batteries_w), axis=1)
+        unexplained_w = np.linalg.norm(np.diff(grids_w - self._battery_w(times_s, skews_s)), axis=1)
         if 3 * unexplained_w.min() + TELLING_W < min(unexplained_w[0], np.linalg.norm(np.diff(grids_w))):
             skew_s = skews_s[unexplained_w.argmin()].item()
             self._skews_s.extend([(skew_s - 0.5, skew_s + 0.5)] * (MEASUREMENTS_KEPT // 2 + 1))
@@ -169,14 +182,26 @@ class ResponseMonitor:
         if signs != {True} and now_s <= due_s + move.duration_s / 2 + period_s:
             return False
 
-        if len(signs) == 1:
-            is_right: bool | None = timely[0].is_right
-            if move.cause or (is_right and self.response.shown_s > -math.inf):
+        is_slow = period_s > JITTER_S
+        clear_w = CLEAR_OF_LOAD * self._restlessness_w(period_s) if is_slow or move.is_test else math.inf
+        is_clear, self.least_test_w = abs(move.size_w) >= clear_w, clear_w if is_slow and self._is_in_doubt() else 0.0
+        if abs(move.size_w) < self.least_test_w:
+            is_right: bool | None = None
+            if signs == {False} and not (self.response.suspect or self._takes_grid_target):
+                self._vote(faults.METER_REVERSED, now_s, weight=0)  # It proves nothing, but calls for a proper test.
+        elif len(signs) == 1:
+            is_right = timely[0].is_right
+            if (is_clear or not is_slow) and (move.cause or (is_right and self.response.shown_s > -math.inf)):
                 self._measure(move, timely[0], caused_s)
         else:
-            is_right = self._is_right_by_level(move, first_s, last_s, period_s) if move.is_test else None
+            is_right = self._is_right_by_level(move, first_s, last_s, period_s) if move.is_test and is_clear else None
         self._vote_on(move, is_right, now_s, is_unseen=is_unseen and len(samples) > 2)
         return True
+
+    def _is_in_doubt(self) -> bool:
+        """Whether the sign is unproven, or the home seems to give power, as it does behind a reversed meter."""
+        load_w = self._meter.at(math.inf) - self._battery.at(math.inf)
+        return self.response.shown_s == -math.inf or load_w < -TELLING_W
 
     def _is_unseen(self, move: Move, samples: list[tuple[float, float]]) -> bool:
         """Whether the meter has stood still through a move that lasts. It may miss one that only undoes a blip."""
@@ -185,19 +210,29 @@ class ResponseMonitor:
             return False
         return abs(since_w[1][-1] - self._battery.at(samples[0][0])) >= abs(move.size_w) / 2
 
+    def _restlessness_w(self, period_s: float) -> float:
+        """How much the load usually changes in some seconds, whichever sign and skew the meter has."""
+        samples = self._meter.samples_since(-math.inf)[:: math.ceil(LEVEL_S / period_s)]
+        if len(samples) < 2:
+            return 0.0
+        times_s, grids_w = np.array(samples).T
+        batteries_w = self._battery_w(times_s, np.arange(-JITTER_S, LONGEST_SKEW_S))
+        loads_w = np.vstack([grids_w - batteries_w, grids_w + batteries_w])
+        return math.sqrt(np.mean(np.diff(loads_w) ** 2, axis=1).min())
+
+    def _battery_w(self, times_s: Floats, skews_s: Floats) -> Floats:
+        """Its power when the meter took its samples of `times_s`, in a row for each skew."""
+        read_s, powers_w = np.array(self._battery.samples_since(-math.inf)).T
+        return np.asarray(np.interp(times_s - skews_s[:, None], read_s, powers_w))
+
     def _is_right_by_level(self, move: Move, first_s: float, last_s: float, period_s: float) -> bool | None:
-        """Which way the meter went, if the move stands clear of the load."""
+        """Which way the meter went, for a move that stands clear of the load."""
         if self._takes_grid_target or self.timing.skew_s is None:
             return None
-        samples, skew_s = self._meter.samples_since(-math.inf), self.timing.skew_s
-        spaced = [
-            (grid_w, self._battery.at(at_s - skew_s)) for at_s, grid_w in samples[:: math.ceil(LEVEL_S / period_s)]
-        ]
-        changes_w = [(grid_b - grid_a, power_b - power_a) for (grid_a, power_a), (grid_b, power_b) in pairwise(spaced)]
-        restlessness_w = min(rms([grid_w - sign * power_w for grid_w, power_w in changes_w]) for sign in (1, -1))
+        samples = self._meter.samples_since(-math.inf)
         before_w = [grid_w for at_s, grid_w in samples if at_s <= first_s + JITTER_S][-math.ceil(JITTER_S / period_s) :]
         after_w = [grid_w for at_s, grid_w in samples if at_s >= last_s - JITTER_S + move.duration_s / 2]
-        if not (before_w and after_w) or abs(move.size_w) < CLEAR_OF_LOAD * restlessness_w:
+        if not (before_w and after_w):
             return None
         share = (statistics.fmean(after_w) - statistics.fmean(before_w)) / move.size_w
         return None if abs(share) < 1 / 3 else share > 0
@@ -226,25 +261,45 @@ class ResponseMonitor:
         dead_s = self.timing.dead_time_s
         if sent.is_test:
             self._levelled_s = now_s + dead_s
+        if (span_s := now_s - self._levelled_s) < ON_TARGET_S[0]:
+            return
         grids_w = [grid_w for at_s, grid_w in self._meter.samples_since(self._levelled_s) if at_s > self._levelled_s]
-        if now_s - self._levelled_s < ON_TARGET_S or len(grids_w) < 2:
+        if len(grids_w) < 2:
             return
         target_w = statistics.fmean(self._targets.since(self._levelled_s - dead_s, now_s - dead_s))
-        grid_w, error_w = statistics.fmean(grids_w), statistics.stdev(grids_w) / math.sqrt(min(len(grids_w), 3))
-        self.response, self._levelled_s = replace(self.response, tested_s=self._levelled_s), now_s
-        if target_w < TELLING_W or not max(target_w / 2, error_w) < abs(grid_w) < 2 * target_w:
+        # Each change of load is off the target for a lag, and the change back undoes that, so the mean soon settles.
+        error_w = statistics.stdev(grids_w) * max(2 * self.timing.lag_s / span_s, 1 / math.sqrt(len(grids_w)))
+        grid_w, is_testable = statistics.fmean(grids_w), target_w >= TELLING_W
+        if is_testable and error_w > min(target_w, abs(grid_w)) and span_s < ON_TARGET_S[1]:
             return
-        is_first, is_new = math.isnan(self._levelled_w), not abs(target_w - self._levelled_w) < TELLING_W
-        self._levelled_w = target_w if is_new else self._levelled_w
-        if grid_w < 0:
-            self._vote(faults.METER_REVERSED, now_s, weight=is_new * VOTES_TO_CONDEMN / 2)
-        elif (
-            is_new
-            and not is_first
-            and is_like(grid_w, target_w)
-            and self.response.suspect is not faults.BATTERY_REVERSED
-        ):
-            self._vote(None, now_s, weight=VOTES_TO_CONDEMN / 2)
+        level = _Level(target_w, grid_w, error_w, statistics.fmean(self._battery.since(self._levelled_s)))
+        self.response, self._levelled_s = replace(self.response, tested_s=self._levelled_s), now_s
+        if is_testable and max(target_w / 2, error_w) < abs(grid_w) < 2 * target_w:
+            self._vote_on_level(level, now_s)
+
+    def _vote_on_level(self, level: _Level, now_s: float) -> None:
+        """Only a level at another target than the last is new evidence."""
+        last = self._level
+        is_new = last is None or abs(level.target_w - last.target_w) >= TELLING_W
+        self._level, weight = level if is_new else last, is_new * VOTES_TO_CONDEMN / 2
+        if level.grid_w > 0:
+            is_on_target = is_like(level.grid_w, level.target_w) or abs(level.grid_w - level.target_w) < level.error_w
+            if last and is_new and is_on_target and self.response.suspect is not faults.BATTERY_REVERSED:
+                self._vote(None, now_s, weight=weight)
+        elif level.battery_w < -TELLING_W:  # No battery that aims at an import discharges into an export.
+            self._vote(faults.METER_REVERSED, now_s, weight=weight)
+        elif is_like(-level.grid_w, level.target_w) and level.error_w < level.target_w / 3:
+            # Solar that a battery at its limit cannot take looks the same, but that battery does not move.
+            has_moved = last is not None and last.grid_w < 0 and abs(level.battery_w - last.battery_w) >= TELLING_W
+            self._vote(faults.METER_REVERSED, now_s, weight=weight * has_moved)
+
+    def _as_caused(self, move: Move) -> Move:
+        """A battery with a grid target also moves for the load, but then the meter has moved first."""
+        if not (self._takes_grid_target and move.cause):
+            return move
+        grids_w = self._meter.since(move.cause.at_s - self.timing.lag_s, move.half_way_s - move.duration_s / 2 - 1)
+        is_clean = max(grids_w, default=0.0) - min(grids_w, default=0.0) < abs(move.size_w) / 2
+        return move if is_clean else move._replace(cause=None)
 
     def _vote(self, fault: Fault | None, now_s: float, *, weight: float) -> None:
         old = self.response

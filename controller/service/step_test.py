@@ -28,6 +28,10 @@ class Room(NamedTuple):
         return min(max(power_w, self.low_w), self.high_w)
 
 
+def _clear_size_w(now: Estimate, size_w: float) -> float:
+    return size_w if size_w > now.least_test_w else OFFSETS_W[-1]
+
+
 class StepTest:
     """Each step waits for the answer to the last, or the two answers could be confused.
 
@@ -59,7 +63,7 @@ class StepTest:
             self._asked_w = room.clamp(self._fixed_w - load_w * self._takes_grid_target)
             if is_due:
                 self._stepped_s = now.at_s
-                is_a_move = abs(self._asked_w - now.battery.power_w) > SHORTFALL_W
+                is_a_move = abs(self._asked_w - now.battery.power_w) > max(SHORTFALL_W, now.least_test_w)
                 self._open_steps += is_a_move and now.response.failed_tests > 0
             return self._asked_w, is_due
         self._fixed_w = None
@@ -68,7 +72,8 @@ class StepTest:
         elif self._is_between_rounds(now):
             self._offset_w = 0.0
         elif self._is_due(now):
-            size_w, present_w = OFFSETS_W[self._steps % len(OFFSETS_W)], room.clamp(room.command_w + self._offset_w)
+            size_w = _clear_size_w(now, OFFSETS_W[self._steps % len(OFFSETS_W)])
+            present_w = room.clamp(room.command_w + self._offset_w)
             offsets_w = (
                 w for w in (0.0, size_w, -size_w) if abs(room.clamp(room.command_w + w) - present_w) > SHORTFALL_W
             )
@@ -85,7 +90,7 @@ class StepTest:
             self._was_discharging = now.battery.power_w < -TELLING_W
         if abs(now.battery.power_w) >= POWERS_W[0] or self._fixed_w:
             return 0.0
-        size_w = POWERS_W[self._fixed_w is not None]
+        size_w = _clear_size_w(now, POWERS_W[self._fixed_w is not None])
         goes_down = -room.low_w > SHORTFALL_W if self._was_discharging else room.high_w < min(size_w, -room.low_w)
         return room.clamp(-size_w if goes_down else size_w)
 

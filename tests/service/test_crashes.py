@@ -81,6 +81,23 @@ def fill_the_disk(state):
     assert not list(state.path.glob("*set-aside*"))
 
 
+def pause_on_a_full_disk(state):
+    with gateway(state, MONDAY_S) as bench:
+        for is_running_when_freed in (True, False):
+            with bench.start() as loop:
+                loop.set_paused(False)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+            with bench.start() as loop:
+                loop.set_paused(True)
+                if is_running_when_freed:
+                    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+                    loop._recorder.save(None)
+                assert {status.mode for status in bench.ticks(loop, 5)} == {"paused"}
+            resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+            with bench.start() as loop:
+                assert loop.tick().mode == "paused"
+
+
 def in_own_process(*words):
     outcome = subprocess.run([sys.executable, __file__, *map(str, words)], capture_output=True, text=True)
     assert outcome.returncode == 0, outcome.stderr
@@ -92,6 +109,10 @@ def test_a_killed_process_comes_back_and_loses_at_most_a_quarter_of_an_hour(tmp_
 
 def test_a_start_on_a_full_disk_steers_and_saves_once_there_is_room(tmp_path):
     in_own_process("fill_the_disk", tmp_path)
+
+
+def test_a_pause_on_a_full_disk_holds_once_there_is_room(tmp_path):
+    in_own_process("pause_on_a_full_disk", tmp_path)
 
 
 if __name__ == "__main__":
