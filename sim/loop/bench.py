@@ -12,7 +12,7 @@ from controller.service.status import Status
 from controller.service.store import Store
 from firmware_bridge.address import Address, parse_address
 from firmware_bridge.bridge import Bridge
-from firmware_bridge.ports import Port
+from firmware_bridge.ports import Port, PortOpener
 from firmware_bridge.profiles import RISKS
 from sim.plant import Hardware, Home, Plant, SimulatedClock, connect
 from sim.plant.rig import MemoryPort, Wiring
@@ -30,11 +30,12 @@ MONDAY_S = 1_799_020_800
 class Bench:
     """The plant goes on, whether the gateway is running, stopped or dead."""
 
-    def __init__(self, plant: Plant, clock: SimulatedClock, config: Config, bridge: Bridge, key: int) -> None:
+    def __init__(self, plant: Plant, clock: SimulatedClock, config: Config, open_port: PortOpener, key: int) -> None:
         self.plant = plant
         self.clock = clock
         self.config = config
-        self.bridge = bridge
+        self._open_port = open_port
+        self.bridge = Bridge(clock, open_port)
         self.state = StateDir(config.service.state_dir)
         self.state.create()
         with closing(Store(self.state)) as store:
@@ -44,6 +45,11 @@ class Bench:
     def start(self, settings: Settings | None = None) -> Loop:
         """A new process on the same state. Leaving its `with` block is a clean stop; dropping it is a crash."""
         return Loop(self.config, self.bridge, self.clock, settings=settings, patience_s=None)
+
+    def reconnect(self) -> None:
+        """Close the gateway's ports, as the end of its process does."""
+        self.bridge.close()
+        self.bridge = Bridge(self.clock, self._open_port)
 
     def tick(self, loop: Loop) -> Status:
         status = loop.tick()
@@ -93,8 +99,9 @@ def open_bench(
 
         given = tables or {}
         merged = {name: {**described.get(name, {}), **given.get(name, {})} for name in (*described, *given)}
-        bridge = stack.enter_context(Bridge(clock, open_port))
-        yield Bench(plant, clock, Config.model_validate(merged), bridge, key=seed)
+        bench = Bench(plant, clock, Config.model_validate(merged), open_port, key=seed)
+        stack.callback(bench.reconnect)
+        yield bench
 
 
 def _battery_keys(hardware: Hardware) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Runs the service's loop under one seeded random fault after another. The plant keeps the score, not the service."""
+"""Runs the service's loop under one fault or quirk after another. The plant keeps the score, not the service."""
 
 import math
 import mmap
@@ -9,15 +9,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from controller.service.loop import TICK_S
 from controller.service.sensor import STABLE_GRID_S
 from controller.service.status import Mode, Status
+from controller.service.supervisor import MEMORY_S, RIVAL_WAIT_S
 from models.days import DAY_S, HOUR_S
 from sim.loop.bench import Bench, open_bench
 from sim.loop.witness import Witness
 from sim.plant import Fault, Hardware, Home
-from sim.plant.faults import EITHER_DEVICE, SIDES
+from sim.plant.faults import SIDES, Side
 from sim.plant.rig import Wiring
 from sim.synthetic import demo_home
 
@@ -26,42 +28,70 @@ RIPPLE_W = 2.0
 """No real load is perfectly steady, and a meter that is would rightly pass for frozen."""
 CLOCK_STEP, RESTART = "clock-step", "restart"
 FALSE_CLAIM = "said Protected while the meter showed the load"
-AMOUNTS: dict[str, tuple[float, float] | None] = {
-    Fault.DROPPED_FRAMES: (0.2, 1.0),
-    Fault.LATE_FRAMES: (0.5, 3.0),
-    Fault.CORRUPT_FRAMES: (0.2, 1.0),
-    Fault.SENTINELS: None,
-    Fault.FROZEN: None,
-    Fault.UNPLUGGED: None,
-    Fault.REBOOT: None,
-    Fault.CHARGE_JUMP: (-20.0, 20.0),
-    Fault.DERATING: (0.2, 0.8),
-    Fault.POWER_CUT: None,
-    Fault.REVERSED_METER: None,
-    CLOCK_STEP: (-7200.0, 7200.0),
-    RESTART: None,
-}
-"""The faults, each with the range that its amount is drawn from."""
 FAULT_S = (5.0, 90.0)
-QUIRKS: dict[str, tuple[float, float]] = {
-    Fault.HOB: (4.0, 20.0),
-    Fault.OLD_READINGS: (4.0, 10.0),
-    Fault.SLOW_COMMANDS: (5.0, 15.0),
-    Fault.POWER_CAP: (100.0, 1000.0),
-    Fault.OWN_FLOOR: (-1.0, 10.0),  # This and the next are added to the present charge.
-    Fault.OWN_CEILING: (-10.0, 1.0),
-    Fault.SUN: (3000.0, 12000.0),
-    Fault.CAR: (7400.0, 11000.0),
-    Fault.WRONG_CAR_METER: (3000.0, 11000.0),
-}
-"""What a sound site may do. The service must steer on through each, and name no fault."""
 QUIRK_S = (130.0, 400.0)
-CAR_S = 900.0
-REVERSED_S = 150.0
-WAITS_S: dict[str, float] = {Fault.POWER_CUT: STABLE_GRID_S, Fault.REVERSED_METER: 60.0}
-"""How long the service is meant to wait after these, for a stable grid or for its next retry."""
+VERDICT_S = (150.0, 150.0)
+"""Long enough for the service to find the fault out by steering."""
+RETRY_S = 60.0
+"""Its longest wait for a retry by then."""
+
+
+class Case(NamedTuple):
+    name: str
+    amount: tuple[float, float] | None = None
+    """Like `duration_s`, the range that it is drawn from."""
+    duration_s: tuple[float, float] = FAULT_S
+    side: Side | None = None
+    wait_s: float = 0.0
+    """How long the service is meant to wait afterwards, for a stable grid or for its next retry."""
+    is_quirk: bool = False
+    """A sound site may do this. The service must steer on through it, and name no fault."""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.side})" if self.side else self.name
+
+
+LINK_FAULTS = (
+    Case(Fault.DROPPED_FRAMES, (0.2, 1.0)),
+    Case(Fault.LATE_FRAMES, (0.5, 3.0)),
+    Case(Fault.CORRUPT_FRAMES, (0.2, 1.0)),
+    Case(Fault.WRONG_TRANSACTION_ID),
+    Case(Fault.SENTINELS),
+    Case(Fault.FROZEN),
+    Case(Fault.UNPLUGGED),
+    Case(Fault.REBOOT),
+)
+QUIRKS = (
+    Case(Fault.HOB, (4.0, 20.0), QUIRK_S),
+    Case(Fault.OLD_READINGS, (4.0, 10.0), QUIRK_S),
+    Case(Fault.SLOW_COMMANDS, (5.0, 15.0), QUIRK_S),
+    Case(Fault.POWER_CAP, (100.0, 1000.0), QUIRK_S),
+    Case(Fault.DERATING, (0.2, 0.8), QUIRK_S),
+    Case(Fault.OWN_FLOOR, (-1.0, 10.0), QUIRK_S),  # This and the next are added to the present charge.
+    Case(Fault.OWN_CEILING, (-10.0, 1.0), QUIRK_S),
+    Case(Fault.SUN, (3000.0, 12000.0), QUIRK_S),
+    Case(Fault.CAR, (7400.0, 11000.0), (900.0, 900.0)),
+    Case(Fault.WRONG_CAR_METER, (3000.0, 11000.0), QUIRK_S),
+)
+CASES = (
+    *(case._replace(side=side) for case in LINK_FAULTS for side in SIDES),
+    Case(Fault.REVERSED_METER, None, VERDICT_S, wait_s=RETRY_S),
+    Case(Fault.UNSIGNED_METER, None, VERDICT_S, wait_s=RETRY_S),
+    Case(Fault.REVERSED_BATTERY, None, VERDICT_S, wait_s=RETRY_S),
+    Case(Fault.IGNORES_COMMANDS, None, VERDICT_S, wait_s=RETRY_S),
+    Case(Fault.IGNORES_WRITES, None, VERDICT_S, "battery", RIVAL_WAIT_S),  # It reads back as a rival's value.
+    Case(Fault.SECOND_CONTROLLER, (300.0, 2000.0), FAULT_S, "battery", RIVAL_WAIT_S),
+    Case(Fault.CALIBRATION, wait_s=RETRY_S),
+    Case(Fault.POWER_CUT, wait_s=STABLE_GRID_S),
+    Case(Fault.DROPS_CONTROL, None, (1.0, 1.0)),
+    Case(Fault.CHARGE_JUMP, (-20.0, 20.0), (1.0, 1.0)),
+    Case(CLOCK_STEP, (-7200.0, 7200.0), (0.0, 0.0)),
+    Case(RESTART, None, (2.0, 2.0)),
+    *(case._replace(is_quirk=True) for case in QUIRKS),
+)
 LONGEST_BALANCING_S = 3 * DAY_S
 AFTERMATH_S = 60.0
+LEAD_IN_S = 15.0
 LETTING_GO_S = 10.0
 """How long a battery that can be reached may stay forced once steering has stopped, on top of its own timeout."""
 
@@ -71,18 +101,19 @@ class Trial:
     meter: str
     battery: str
     wiring: Wiring
-    duration_s: float
-    calm_s: float
-    """The mean time between faults."""
-    calm_tick_s: float = TICK_S
-    """The time between ticks while there is no fault. A longer one makes a month affordable."""
+    cases: Sequence[Case]
+    """They strike in this order."""
+    duration_s: float = 0.0
+    """The cases are spread over this time, or over as long as they need."""
     car_meter: str | None = None
-    faults: Sequence[str] = (*AMOUNTS, *QUIRKS)
+    calm_tick_s: float = 4.0
+    """The time between ticks from one case's aftermath to the next one's lead-in. Otherwise it is a second."""
 
 
 @dataclass
 class Tally:
-    faults: int = 0
+    hours: float = 0.0
+    balancing_h: float = 0.0
     violations: Counter[str] = field(default_factory=Counter)
     false_alarms: Counter[str] = field(default_factory=Counter)
     """Faults that the service named on a sound site, by what was going on."""
@@ -96,14 +127,14 @@ class Tally:
     """Of resident memory, after the first tenth of the trial."""
 
 
-def soak(trial: Trial, seed: int, on_seconds: Callable[[float], object] = lambda _: None) -> Tally:
+def soak(trial: Trial, seed: int, on_case: Callable[[], object] = lambda: None) -> Tally:
     recording = demo_home(seed, int(trial.duration_s // DAY_S) + 2, step_s=10)
     skip_s = 15 * HOUR_S  # Even a short trial gets an evening.
     home = Home.from_recording(recording, skip_s)
     with (
         TemporaryDirectory() as folder,
         open_bench(
-            Home(lambda at_s: home.load_w(at_s) + RIPPLE_W * math.sin(at_s), home.solar_w),
+            Home(lambda at_s: home.load_w(at_s) + RIPPLE_W * math.sin(at_s // 1), home.solar_w),
             HARDWARE,
             Path(folder),
             meter=trial.meter,
@@ -115,7 +146,7 @@ def soak(trial: Trial, seed: int, on_seconds: Callable[[float], object] = lambda
         ) as bench,
         ExitStack() as service,
     ):
-        return _Soak(trial, bench, service, random.Random(f"{seed}/{trial.meter}/{trial.battery}")).run(on_seconds)
+        return _Soak(trial, bench, service, random.Random(f"{seed}/{trial.meter}/{trial.battery}")).run(on_case)
 
 
 class _Soak:
@@ -136,51 +167,49 @@ class _Soak:
         self._had_fault = False
         self._day, self._flash_before = 0, Counter[int]()
 
-    def run(self, on_seconds: Callable[[float], object]) -> Tally:
-        settled_mib = None
-        while (started_s := self._now_s()) < self._trial.duration_s:
+    def run(self, on_case: Callable[[], object]) -> Tally:
+        cases, settled_mib = self._trial.cases, 0.0
+        self._run_until(AFTERMATH_S, TICK_S)
+        for number, case in enumerate(cases, 1):
+            self._strike(case)
             self._run_until(max(self._over_s, self._busy_s) + AFTERMATH_S, TICK_S)
-            self._run_until(self._now_s() + self._dice.uniform(0, 2 * self._trial.calm_s), self._trial.calm_tick_s)
-            if self._now_s() + CAR_S + AFTERMATH_S < self._trial.duration_s:
-                self._strike()
-            if settled_mib is None and self._now_s() > self._trial.duration_s / 10:
+            calm_s = self._dice.uniform(MEMORY_S, 1.2 * MEMORY_S)  # The service forgets its failed retries.
+            due_s = max(self._now_s() + calm_s, self._trial.duration_s * number / len(cases))
+            self._run_until(due_s, self._trial.calm_tick_s)
+            self._run_until(self._now_s() + LEAD_IN_S, TICK_S)
+            if not settled_mib and number >= len(cases) / 10:
                 settled_mib = _resident_mib()
-            on_seconds(self._now_s() - started_s)
-        self._tally.memory_growth_mib = _resident_mib() - (settled_mib or 0.0)
+            on_case()
+        self._tally.hours, self._tally.memory_growth_mib = self._now_s() / HOUR_S, _resident_mib() - settled_mib
         self._tally.violations += self._bench.plant.violations + Counter({FALSE_CLAIM: self._witness.false_claims})
         return self._tally
 
-    def _strike(self) -> None:
-        dice, plant = self._dice, self._bench.plant
-        self._fault = name = dice.choice(self._trial.faults)
-        self._tally.faults += 1
-        amount = dice.uniform(*limits) if (limits := (AMOUNTS | QUIRKS)[name]) else 0.0
-        if name in QUIRKS:
-            if name in (Fault.OWN_FLOOR, Fault.OWN_CEILING):
-                amount = min(max(plant.state().soc_percent + amount, 0.0), 100.0)
-            duration_s = CAR_S if name == Fault.CAR else dice.uniform(*QUIRK_S)
-            plant.inject(Fault(name), duration_s, amount=amount)
+    def _strike(self, case: Case) -> None:
+        plant, self._fault = self._bench.plant, str(case)
+        amount, duration_s = case.amount and self._dice.uniform(*case.amount), self._dice.uniform(*case.duration_s)
+        if case.is_quirk:
             self._busy_s = self._now_s() + duration_s
-            return
-
-        side = dice.choice(SIDES) if name in EITHER_DEVICE else None
-        duration_s = REVERSED_S if name == Fault.REVERSED_METER else dice.uniform(*FAULT_S)
-        if name == CLOCK_STEP:
-            self._bench.clock.step_wall(amount)
-        elif name == RESTART:
-            self._service.close()
-            self._bench.clock.sleep(2)
-            self._loop = self._service.enter_context(self._bench.start())
         else:
-            plant.inject(Fault(name), duration_s, device=side, amount=amount if limits else None)
-        self._fault = f"{name} ({side})" if side else name
-        self._over_s = self._now_s() + duration_s * (name not in (CLOCK_STEP, RESTART, Fault.CHARGE_JUMP))
-        self._over_s += WAITS_S.get(name, 0.0)
-        if side == "battery":
+            self._over_s = self._now_s() + duration_s + case.wait_s
+        if case.side == "battery":
             self._unreachable_until_s = self._over_s
 
+        if case.name == CLOCK_STEP:
+            self._bench.clock.step_wall(amount or 0.0)
+        elif case.name == RESTART:
+            self._service.close()
+            self._bench.reconnect()
+            self._bench.clock.sleep(duration_s)
+            self._loop = self._service.enter_context(self._bench.start())
+        else:
+            if amount is not None and case.name in (Fault.OWN_FLOOR, Fault.OWN_CEILING):
+                amount = min(max(plant.state().soc_percent + amount, 0.0), 100.0)
+            plant.inject(Fault(case.name), duration_s, device=case.side, amount=amount)
+            if case.name == Fault.SECOND_CONTROLLER:  # It lets go when it leaves.
+                plant.inject(Fault.DROPS_CONTROL, 1.0, after_s=duration_s)
+
     def _run_until(self, until_s: float, tick_s: float) -> None:
-        while self._now_s() < min(until_s, self._trial.duration_s):
+        while self._now_s() < until_s:
             self._score(self._bench.tick(self._loop))
             self._bench.clock.sleep(tick_s - TICK_S)
             self._loop.wait_for_tick()
@@ -189,6 +218,7 @@ class _Soak:
         plant, tally, now_s = self._bench.plant, self._tally, self._now_s()
         elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
         self._witness.watch(now_s, status, plant.state())
+        tally.balancing_h += status.balancing * elapsed_s / HOUR_S
         self._unbalanced_s = self._unbalanced_s if status.balancing else now_s
         if now_s - self._unbalanced_s > LONGEST_BALANCING_S:
             tally.violations["endless-balancing"] += 1

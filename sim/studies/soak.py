@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import argparse
 import logging
-from itertools import cycle
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator
+from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
 from controller.errors import InputError
@@ -13,55 +17,73 @@ from sim.release.options import seed_number
 from sim.studies.frame import progress
 
 if TYPE_CHECKING:
-    from sim.loop.soak import Tally, Trial
+    from sim.loop.soak import Case, Tally, Trial
 
 LONGEST_DAYS = 400
+CASES_AN_HOUR = 4
+CASES_A_DAY = 8.5
 RECOVERY_S = 30.0
 CAR_METERS = (None, "eastron-sdm120")
 MEMORY_GROWTH_MIB = 4.0
-ROW = "| {:<23} | {:<28} | {:<7} | {:>5} | {:>6} | {:>10} | {:>11} | {:>12} | {:>8} | {:>7} | {}"
-HEADINGS = ("meter", "battery", "wiring", "hours", "faults", "violations", "left forced", "flash writes", "recovery")
+ROW = "| {:<23} | {:<28} | {:<7} | {:>5} | {:>9} | {:>6} | {:>10} | {:>11} | {:>12} | {:>8} | {:>7} | {}"
+HEADINGS = ("meter", "battery", "wiring", "hours", "balancing", "faults", "violations", "left forced", "flash writes")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--days", type=float, default=30, metavar="X", help="on a battery of each kind (%(default)s)")
-    parser.add_argument("--hours", type=float, default=6, metavar="X", help="on every profile (%(default)s)")
+    parser.add_argument("--days", type=float, default=14, metavar="X", help="on a battery of each kind (%(default)s)")
+    parser.add_argument("--hours", type=float, default=1.5, metavar="X", help="on every profile (%(default)s)")
     parser.add_argument("--seed", type=seed_number, default=0, metavar="N", help="of all draws (%(default)s)")
 
 
 def run(args: argparse.Namespace) -> int:
-    from sim.loop.soak import soak
+    from sim.loop.soak import CASES, soak
 
     if not (0 <= args.days <= LONGEST_DAYS and 0 <= args.hours <= 24 * LONGEST_DAYS and args.days + args.hours):
         raise InputError(f"--days and --hours must each give 0 to {LONGEST_DAYS} days, and not both 0")
     logging.getLogger("controller").setLevel(logging.ERROR)
-    trials, status = _trials(args.days, args.hours), 0
-    print("A synthetic home and emulated devices. Flash writes are the most to one register in a day.\n")
-    print(ROW.format(*HEADINGS, "memory", "verdict"))
-    with progress(round(sum(trial.duration_s for trial in trials)), "simulated seconds") as bar:
+    trials, status = _trials(args.days, args.hours, args.seed), 0
+    struck = Counter(case for trial in trials for case in trial.cases)
+    print("A synthetic home and emulated devices. Flash writes are the most to one register in a day.")
+    print(f"Each of {len(CASES)} faults and quirks strikes at least {min(struck[case] for case in CASES)} times.\n")
+    print(ROW.format(*HEADINGS, "recovery", "memory", "verdict"))
+    with progress(struck.total(), "faults and quirks") as bar:
         for trial in trials:
-            tally = soak(trial, args.seed, lambda seconds: bar.update(int(seconds)))
+            tally = soak(trial, args.seed, bar.update)
             failures = _failures(tally)
             status |= bool(failures)
             bar.write(_row(trial, tally, "; ".join(failures) or "passed"))
     return status
 
 
-def _trials(days: float, hours: float) -> list[Trial]:
+def _trials(days: float, hours: float, seed: int) -> list[Trial]:
     """Every profile on real sockets and terminals, then a battery of each kind with its frames kept in memory."""
+    from controller.service.loop import LONGEST_TICK_S
     from firmware_bridge.profiles import MeterProfile, load_profile
     from sim.loop.soak import Trial
     from sim.plant.catalogue import BATTERIES, METERS
     from sim.plant.rig import Wiring
 
     wirings: tuple[Wiring, ...] = ("tcp", "rtu-tcp", "pty")
-    trials = []
+    trials, dice = [], random.Random(seed)
+    cases = _dealt(dice)
     for meter, battery, wiring, car_meter in zip(METERS, cycle(BATTERIES), cycle(wirings), cycle(CAR_METERS)):
-        is_modbus = load_profile(MeterProfile, meter).protocol == "modbus"
-        trials.append(Trial(meter, battery, wiring if is_modbus else "pty", hours * HOUR_S, 400, car_meter=car_meter))
-    for battery in ("kostal-plenticore", "victron-ess"):
-        trials.append(Trial("eastron-sdm120", battery, "memory", days * DAY_S, calm_s=3600, calm_tick_s=8))
-    return [trial for trial in trials if trial.duration_s]
+        wiring = wiring if load_profile(MeterProfile, meter).protocol == "modbus" else "pty"
+        dealt = list(islice(cases, math.ceil(hours * CASES_AN_HOUR)))
+        trials.append(Trial(meter, battery, wiring, dealt, hours * HOUR_S, car_meter))
+    for battery, car_meter in zip(("kostal-plenticore", "victron-ess"), reversed(CAR_METERS), strict=True):
+        dealt = list(islice(_dealt(dice), math.ceil(days * CASES_A_DAY)))
+        trials.append(
+            Trial("eastron-sdm120", battery, "memory", dealt, days * DAY_S, car_meter, calm_tick_s=LONGEST_TICK_S)
+        )
+    return [trial for trial in trials if trial.cases]
+
+
+def _dealt(dice: random.Random) -> Iterator[Case]:
+    """Every case in a random order, again and again."""
+    from sim.loop.soak import CASES
+
+    while True:
+        yield from dice.sample(CASES, len(CASES))
 
 
 def _failures(tally: Tally) -> list[str]:
@@ -83,8 +105,9 @@ def _row(trial: Trial, tally: Tally, verdict: str) -> str:
         trial.meter,
         trial.battery,
         trial.wiring,
-        f"{trial.duration_s / HOUR_S:g}",
-        tally.faults,
+        f"{tally.hours:.1f}",
+        f"{tally.balancing_h:.0f} h",
+        len(trial.cases),
         tally.violations.total(),
         f"{tally.left_forced_s:.0f} s",
         tally.most_flash_writes,
