@@ -1,5 +1,10 @@
 """Array types. Unless a docstring says otherwise, the leading axis is one row per home and NaN is a gap."""
 
+import math
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,3 +21,62 @@ def clamp(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
 def known_or(values: Floats, fallback: Floats | float) -> Floats:
     """`values`, with `fallback` in the gaps."""
     return np.where(np.isnan(values), fallback, values)
+
+
+Number = Any
+"""A value for each home: a Python float in a batch of one, or else a NumPy or a JAX array."""
+
+
+class Math(NamedTuple):
+    """The functions that the decision's formulas use, so that each formula is written once for three kinds of `Number`.
+
+    Training differentiates them with JAX, and a fleet evaluates them with NumPy. One home uses floats, on which they
+    run ten times as fast as on arrays of one.
+    """
+
+    maximum: Callable[[Number, Number], Number]
+    minimum: Callable[[Number, Number], Number]
+    where: Callable[[Number, Number, Number], Number]
+    exp: Callable[[Number], Number]
+    log: Callable[[Number], Number]
+    sinh: Callable[[Number], Number]
+    asinh: Callable[[Number], Number]
+    any: Callable[[Number], Any]
+    number: Callable[[Any], Number]
+    """From an array of (homes,)."""
+    numbers: Callable[[Any], Sequence[Number]]
+    """From an array of (homes, numbers)."""
+    features: Callable[[Sequence[Number]], Any]
+    """A network's inputs, as (homes, numbers). `asinh` brings every one to order 1."""
+
+    def clamp(self, value: Number, low: Number, high: Number) -> Number:
+        return self.minimum(self.maximum(value, low), high)
+
+    def sigmoid(self, value: Number) -> Number:
+        return 1 / (1 + self.exp(self.minimum(-value, 40.0)))
+
+    @classmethod
+    def of_arrays(cls, xp: ModuleType) -> "Math":
+        """From `numpy` or `jax.numpy`."""
+        return cls(
+            *(xp.maximum, xp.minimum, xp.where, xp.exp, xp.log, xp.sinh, xp.arcsinh, xp.any),
+            number=lambda values: values,
+            numbers=lambda values: tuple(values.T),
+            features=lambda numbers: xp.arcsinh(xp.array(numbers, dtype=xp.float32).T),
+        )
+
+
+ARRAYS = Math.of_arrays(np)
+FLOATS = Math(
+    lambda a, b: b if b > a else a,
+    lambda a, b: b if b < a else a,
+    lambda condition, a, b: a if condition else b,
+    *(math.exp, math.log, math.sinh, math.asinh, bool),
+    number=np.ndarray.item,
+    numbers=lambda values: values.tolist()[0],
+    features=lambda numbers: np.arcsinh(np.array([numbers], dtype=np.float32)),
+)
+
+
+def math_for(homes: int) -> Math:
+    return FLOATS if homes == 1 else ARRAYS

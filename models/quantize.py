@@ -47,13 +47,14 @@ def activations(layers: Sequence[Layer], inputs: Floats) -> list[Floats]:
     return outputs
 
 
-def export_int8(layers: Sequence[Layer], samples: Floats, tolerance: float = 0.1) -> bytes:
+def export_int8(layers: Sequence[Layer], samples: Floats, tolerance: float = 0.1, largest: float = np.inf) -> bytes:
     """Quantize to the ranges that `samples` reach, and check the result on them.
 
     A wrong scale loads without complaint and gives wrong numbers, hence the check. `tolerance` bounds the RMS error
-    as a share of the outputs' RMS.
+    as a share of the outputs' RMS. Outputs stop at `largest` on either side of zero.
     """
     reached = activations(layers, samples)
+    reached[-1] = reached[-1].clip(-largest, largest)
     hidden = [Grid.covering(0.0, float(np.quantile(values, 1 - CLIPPED_SHARE))) for values in reached[1:-1]]
     first, last = (Grid.covering(float(values.min()), float(values.max())) for values in (samples, reached[-1]))
     content = _flatbuffer(layers, [first, *hidden, last])

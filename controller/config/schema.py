@@ -51,8 +51,7 @@ class PrivacySection(Section):
     interval_minutes: Whole = 30
     """The utility meter's interval. It divides the hour."""
     veil_strength: Annotated[Number, between(0, 10)] = 1
-    """How much smoothness is given up so that the load cannot be read from the meter's small steps. 0 is the
-    smoothest, and 2 hides more."""
+    """The price of a leaked bit. 0 gives the smoothest meter, which leaks more, and 2 hides a little more than 1."""
     decoy_strength: Annotated[Number, between(0, 10)] = 1
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: Kilowatts | None = None
@@ -159,8 +158,8 @@ class TariffSection(Section):
     """Taken off `dynamic_feed_in`."""
     currency: Text | None = None
     """What the prices are in, such as `EUR`. It only labels figures."""
-    cost_weight: Annotated[Number, between(0, 1, slip=("a percentage", 100))] = 0
-    """From 0, privacy only, to 1, cost only."""
+    cost_weight: Annotated[Number, between(0, 1, slip=("a percentage", 100))] = 0.5
+    """From 0, privacy only, to 1, cost only. 0.5 keeps most of the battery's savings, and holds with no tariff too."""
 
     @field_validator("periods")
     @classmethod
@@ -275,7 +274,7 @@ class Config(Section):
             interval_s=self.privacy.interval_minutes * 60,
             site=self._site(),
             tariff=self.tariff.tariff() if self.tariff else None,
-            cost_weight=self.tariff.cost_weight if self.tariff else 0.0,
+            cost_weight=self.tariff.cost_weight if self.tariff else Settings.cost_weight,
             veil_strength=self.privacy.veil_strength,
             decoy_strength=self.privacy.decoy_strength,
             pass_through_kw=self.privacy.pass_through_kw,

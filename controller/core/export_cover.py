@@ -7,9 +7,9 @@ The tracker imports as much more beforehand, so the net reading still lands on i
 
 import numpy as np
 
-from controller.core.dice import chances
 from controller.core.guard import absorbed_kw, rated_power_kw
 from controller.core.integrator import IntervalIntegrator
+from controller.core.keyed_random import chances
 from controller.core.policy import Homes
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats, known_or

@@ -5,15 +5,16 @@ plus an estimate of the rest, and the target converges on what full knowledge wo
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from controller.core.care import Care
 from controller.core.guard import rated_power_kw
 from controller.core.integrator import IntervalIntegrator
+from controller.core.maintenance import BatteryMaintenance
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.snapshot import Snapshot
-from models.arrays import Bools, Floats, known_or
+from models.arrays import Bools, Floats, clamp, known_or
 from models.days import HOUR_S
 
 REPLAN_S = 60.0
@@ -28,7 +29,8 @@ class Planner:
         self._site = homes.settings.site
         self._interval_h = homes.settings.interval_h
         self._policy = policy
-        self._care = Care(homes) if homes.settings.balance_every_days or homes.settings.rest_when_away else None
+        is_maintained = homes.settings.balance_every_days or homes.settings.rest_when_away
+        self._maintenance = BatteryMaintenance(homes) if is_maintained else None
         self._planned_at_h = -math.inf
         self._last_grid_kwh, self._recent_kw, self._target_kwh = np.full((3, len(homes.batteries)), np.nan)
         self._has_reading = np.zeros(len(homes.batteries), dtype=bool)
@@ -36,15 +38,15 @@ class Planner:
     @property
     def balancing(self) -> Bools | bool:
         """Where a full charge is under way."""
-        return self._care.balancing if self._care else False
+        return self._maintenance.balancing if self._maintenance else False
 
     def observe(self, past: Interval) -> None:
         """Learn from an interval that has just ended, or from a stored one."""
         self._last_grid_kwh = known_or(past.grid_kwh, self._last_grid_kwh)
         self._has_reading |= past.grid_kwh == past.grid_kwh
         self._planned_at_h = -math.inf
-        if self._care:
-            self._care.observe(past)
+        if self._maintenance:
+            self._maintenance.observe(past)
         self._policy.observe(past)
 
     def forget_load(self, where: Bools) -> None:
@@ -64,9 +66,8 @@ class Planner:
         blind = np.isnan(now.load_kw + now.stored_kwh)
         load_kw, stored_kwh = np.where(blind, 0.0, (now.steady_load_kw, now.stored_kwh))
         rest_kwh = self._rest_kwh(load_kw, blind, so_far.remaining_h, now.hold_s / HOUR_S)
-        lowest_kwh, highest_kwh = self._batteries.reach_kwh(
-            stored_kwh, rest_kwh, so_far.remaining_h, self._power_kw(now)
-        )
+        power_kw = self._power_kw(now)
+        lowest_kwh, highest_kwh = self._batteries.reach_kwh(stored_kwh, rest_kwh, so_far.remaining_h, power_kw)
         metered_kwh = so_far.load_kwh + so_far.battery_kwh
         to_whole = self._interval_h / (so_far.measured_h + so_far.remaining_h)
         load_kwh = (so_far.load_kwh + rest_kwh) * to_whole
@@ -80,10 +81,12 @@ class Planner:
             stored_kwh=known_or(so_far.start_stored_kwh, stored_kwh),
             lowest_kwh=(metered_kwh + lowest_kwh) * to_whole,
             highest_kwh=(metered_kwh + highest_kwh) * to_whole,
+            power_kw=power_kw,
         )
-        answer_kwh = self._policy.decide(situation)
-        if self._care:
-            answer_kwh = self._care.adjust(answer_kwh, situation)
+        upkeep = self._maintenance.upkeep(situation) if self._maintenance else None
+        answer_kwh = self._policy.decide(replace(situation, upkeep=upkeep) if upkeep else situation)
+        if upkeep and not self._policy.weighs_upkeep:
+            answer_kwh = answer_kwh + upkeep.firmness * (clamp(answer_kwh, *upkeep[:2]) - answer_kwh)
         standing_kwh = known_or(self._target_kwh, self._last_grid_kwh)
         self._target_kwh = np.where(np.isfinite(answer_kwh) & ~blind, answer_kwh, standing_kwh)
 

@@ -7,14 +7,15 @@ it repeats or skips when the clocks change, and skips after an outage.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from controller.core.battery import Batteries
 from controller.core.settings import Settings
 from controller.core.snapshot import Snapshot
-from models.arrays import Floats, Ints
+from models.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
+    from controller.core.framework.requirements import Requirement
     from models.forecasters import Forecaster
 
 
@@ -28,6 +29,8 @@ class Homes:
     """Each home's only source of randomness: a secret on a gateway, derived from the seed in a simulation."""
     forecasters: Mapping[str, Callable[[], "Forecaster"]] = field(default_factory=dict)
     """Researchers' own, for the policies that use forecasts."""
+    requirements: Sequence["Requirement"] = ()
+    """Users' own, for the default policy."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +49,17 @@ class Interval:
     """What the battery took on their account. It is not in `grid_kwh` either, and the meter counted it."""
 
 
+class Upkeep(NamedTuple):
+    """The readings that battery maintenance asks for."""
+
+    lowest_kwh: Floats
+    highest_kwh: Floats
+    firmness: Floats
+    """From 0, where it asks for nothing, to 1."""
+    balancing: Bools
+    """Where the battery may charge past its window."""
+
+
 @dataclass(frozen=True, slots=True)
 class Situation:
     """The meter interval in progress. No value is NaN: rows without data get stand-ins, and their answer is unused."""
@@ -61,10 +75,16 @@ class Situation:
     lowest_kwh: Floats
     """The range of readings that the battery can still bring about."""
     highest_kwh: Floats
+    power_kw: tuple[Floats, Floats] | None = None
+    """The most that the battery can really take and give, if that is not its ratings."""
+    upkeep: Upkeep | None = None
 
 
 class Policy(ABC):
     """Chooses what the meter should read. All that it learns comes through `observe`, so history rebuilds it."""
+
+    weighs_upkeep = False
+    """Whether its answer allows for `Situation.upkeep`. If not, the planner moves the answer."""
 
     @abstractmethod
     def decide(self, now: Situation) -> Floats:

@@ -1,9 +1,10 @@
-"""What stays fixed while a controller runs. It is the same for every home of a batch."""
+"""What stays fixed while a controller runs. It is the same for every home of a batch, but for the three `Number`s."""
 
 import math
 from dataclasses import dataclass, field
 
 from controller.core.tariff import Tariff
+from models.arrays import Number
 from models.days import DAY_S, HOUR_S
 
 
@@ -33,11 +34,11 @@ class Settings:
     cover_exports: bool = False
     """Whether to hide what that lag exports, by exporting a few Wh in every interval."""
     tariff: Tariff | None = None
-    cost_weight: float = 0.0
-    """From 0, privacy only, to 1, cost only."""
-    veil_strength: float = 1.0
-    """How much smoothness `smooth` gives up to keep a faint copy of the load out of the readings."""
-    decoy_strength: float = 1.0
+    cost_weight: Number = 0.5
+    """From 0, privacy only, to 1, cost only. The default keeps most of what the battery saves."""
+    veil_strength: Number = 1.0
+    """The price of a leaked bit, as a multiple of the usual one. At 0 nothing is drawn, and the meter is smoothest."""
+    decoy_strength: Number = 1.0
     """How much smoothness `mask` gives up to be unlinkable."""
     pass_through_kw: float | None = None
     """A lasting rise in load of at least this much is left to the grid. None chooses one to suit the home."""

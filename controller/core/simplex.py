@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from models.arrays import Floats
+from models.arrays import Floats, Math, Number
 
 REFLECTION, EXPANSION, CONTRACTION, SHRINK = 1.0, 2.0, 0.5, 0.25
 MOVES = np.array([REFLECTION, REFLECTION * EXPANSION, REFLECTION * CONTRACTION, -CONTRACTION])
 """The trial points, as multiples of the step from the worst vertex to the centre of the others."""
 REFLECTED, EXPANDED, OUTSIDE, INSIDE, SHRUNK = range(5)
+MOST_LINE_ITERATIONS = 60
 
 Objective = Callable[[Floats], Floats]
 
@@ -49,29 +50,30 @@ def _move(tried: Floats, best: float, second_worst: float, worst: float) -> int:
     return INSIDE if tried[INSIDE] < worst else SHRUNK
 
 
-LINE_MOVES = np.append(MOVES, -SHRINK)[:, None]
+def minimise_line(
+    objective: Callable[[Number], Number], best: Number, worst: Number, tolerance: Number, xp: Math
+) -> Number:
+    """`minimise` in one dimension, for each home from its own two vertices.
 
-
-def minimise_each(objective: Objective, first: Floats, second: Floats, iterations: int) -> Floats:
-    """`minimise` in one dimension for a batch, each row from its own two vertices.
-
-    `objective` maps (trials, rows) to their values. Every row takes all the iterations, so none depends on another.
+    A home stops once its simplex is smaller than `tolerance`, so none depends on another.
     """
-    rows = np.arange(len(first))
-    vertices = np.array([first, second])
-    simplex = np.array([vertices, objective(vertices)])  # (point or value, vertex, row)
-    tried = np.empty((2, len(LINE_MOVES), len(rows)))
-    (best, worst), (best_value, worst_value) = simplex
-    points, values = tried
-    reflected, expanded, outside, inside, _ = values
-    for _ in range(iterations):
-        np.copyto(simplex, simplex[:, ::-1], where=worst_value < best_value)
-        np.add(best, LINE_MOVES * (best - worst), out=points)
-        values[:] = objective(points)
-        improves = reflected < worst_value
-        contracts = np.where(improves, outside <= reflected, inside < worst_value)
-        retreat = np.where(contracts, INSIDE - improves, SHRUNK)  # OUTSIDE is INSIDE - 1
-        move = np.where(reflected < best_value, expanded < reflected, retreat)  # EXPANDED is 1 and REFLECTED 0
-        simplex[:, 1] = tried[:, move, rows]
-    found: Floats = np.where(worst_value < best_value, worst, best)
-    return found
+    where = xp.where
+    best_value, worst_value = objective(best), objective(worst)
+    for _ in range(MOST_LINE_ITERATIONS):
+        simplex = best, best_value, worst, worst_value
+        best, best_value, worst, worst_value = where(worst_value < best_value, simplex[2:] + simplex[:2], simplex)
+        step = best - worst
+        searching = abs(step) > tolerance
+        if not xp.any(searching):
+            break
+        reflected = best + REFLECTION * step
+        reflected_value = objective(reflected)
+        expands, improves = reflected_value < best_value, reflected_value < worst_value
+        point = best + step * where(expands, EXPANSION, where(improves, CONTRACTION, -CONTRACTION))
+        value = objective(point)
+        rejected = value > where(improves, reflected_value, worst_value)
+        if xp.any(rejected):
+            point = where(rejected, where(expands, reflected, best - SHRINK * step), point)
+            value = objective(point)
+        worst, worst_value = where(searching, (point, value), (worst, worst_value))
+    return where(worst_value < best_value, worst, best)

@@ -48,6 +48,7 @@ class BackgroundPolicy(Policy):
 
     def __init__(self, policy: Policy, worker: ThreadPoolExecutor, patience_s: float | None) -> None:
         self._policy = policy
+        self.weighs_upkeep = policy.weighs_upkeep
         self._worker = worker
         self._patience_s = patience_s
         self._weights: dict[str, Floats] = {}

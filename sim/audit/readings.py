@@ -42,6 +42,8 @@ class Readings:
     meter_id: str = ""
     innovation: Floats | None = None
     """How far each reading lies from what Loadveil's prior predicts, in the prior's widths."""
+    start_s: int = 0
+    """Of the first interval, as Unix time."""
 
     @classmethod
     def of(cls, trace: Trace, home: Recording, warmup_days: float) -> Self:
@@ -71,6 +73,7 @@ class Readings:
             occupied=None if home.occupied is None else by_interval(home.occupied.astype(float)).mean(axis=1) > 0.5,
             rows=Rows(home.step_s, trace.rows.load_kwh[first_row:], trace.rows.battery_kwh[first_row:]),
             meter_id=home.meter_id,
+            start_s=trace.start_s + first * trace.interval_s,
         )
 
     @classmethod

@@ -44,13 +44,17 @@ class Cost:
     cycles_a_year: float
     losses_kwh_a_year: float
     yearly_bill: float | None = None
+    bits_a_day: float | None = None
+    """The policy's own bound on what it leaks, if it has one."""
 
     @classmethod
     def of(cls, scores: Sequence[Score]) -> "Cost":
         rows = [(s.roughness_ratio, s.cycles * YEAR_DAYS / s.days, s.losses_kwh * YEAR_DAYS / s.days) for s in scores]
         roughness_ratio, cycles, losses_kwh = np.median(rows, axis=0).tolist()
         bills = [each.yearly_bill for each in scores if each.yearly_bill is not None]
-        return cls(roughness_ratio, cycles, losses_kwh, float(np.median(bills)) if bills else None)
+        bounds = [each.bits_a_day for each in scores if each.bits_a_day is not None]
+        medians = (float(np.median(values)) if values else None for values in (bills, bounds))
+        return cls(roughness_ratio, cycles, losses_kwh, *medians)
 
 
 Audited = tuple[Audit, Cost | None]
@@ -131,6 +135,10 @@ def _as_text(dataset: Dataset, setups: Sequence[Setup], results: Sequence[Audite
                 f"\nRoughness left: {roughness_text(cost.roughness_ratio)}. {cost.cycles_a_year:.0f} cycles and "
                 f"{cost.losses_kwh_a_year:.0f} kWh of losses a year{'' if audit.homes == 1 else ' (medians)'}."
             )
+            if cost.bits_a_day is not None:
+                parts[-1] += (
+                    f"\nWhatever the attack, the readings tell at most {cost.bits_a_day:.1f} bits a day of the load."
+                )
     return "\n\n".join(filter(None, parts))
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from controller.errors import InputError
 from sim.audit.auditor import Target
 from sim.audit.crowd import neighbours
+from sim.audit.innovation import with_innovations
 from sim.audit.readings import Readings
 from sim.audit.routine import Crowd
 from sim.recordings.recording import Recording
@@ -33,7 +34,7 @@ def protected(
             for listener in listeners:
                 listener(trace, scores[-1])
     _check_some_left(len(homes) - len(scores), len(homes), setup.warmup_days)
-    return Target(readings, crowd_like(homes, readings[0].interval_s, setup, fleet)), scores
+    return Target(with_innovations(readings, setup), crowd_like(homes, readings[0].interval_s, setup, fleet)), scores
 
 
 def crowd_like(homes: Sequence[Recording], interval_s: int, setup: Setup, fleet: Fleet) -> Crowd:

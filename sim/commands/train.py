@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sim.training.variety import complete_days
-    from sim.training.workshop import train_network
+    from sim.training.augmentation import complete_days
+    from sim.training.pipeline import train_network
 
     if args.out.is_file():
         raise InputError(f"--out {args.out} must be a folder")
@@ -29,5 +29,6 @@ def run(args: argparse.Namespace) -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     print(f"{dataset.describe()}\nTraining on {sum(map(len, days)):,} gapless days of {len(days)} homes", flush=True)
     for name in args.network or RECIPES:
-        roughness = train_network(name, days, args.effort, args.seed, args.out)
-        print(f"{args.out / name}.tflite: {roughness:.3g} of no battery's roughness in its last round", flush=True)
+        roughness, bits = train_network(name, days, args.effort, args.seed, args.out)
+        scores = f"{roughness:.3g} of no battery's roughness and {bits:.3g} bits a day"
+        print(f"{args.out / name}.tflite: {scores} in its last round", flush=True)

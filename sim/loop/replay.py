@@ -14,10 +14,11 @@ from controller.core.policies import POLICIES
 from controller.core.snapshot import Limit
 from controller.errors import InputError
 from controller.service.loop import Loop
+from controller.service.store import read_history
 from models.days import DAY_S
 from sim.loop.bench import BATTERY, METER, Bench, Tables, open_bench
 from sim.plant import Hardware, Home
-from sim.replay.engine import WEIGHT, Outcome, Run
+from sim.replay.engine import BITS, WEIGHT, Outcome, Run
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
 
@@ -39,8 +40,10 @@ def simulate(
 
 def check(setup: Setup) -> None:
     """Refuse what no gateway could run."""
-    if setup.settings.policy not in POLICIES or setup.forecasters:
-        raise InputError("--loop modbus runs what a gateway can: neither `oracle` nor forecasters of your own")
+    if setup.settings.policy not in POLICIES or setup.forecasters or setup.requirements:
+        raise InputError(
+            "--loop modbus runs what a gateway can: neither `oracle` nor forecasters or requirements of your own"
+        )
 
 
 def _simulate(run: Run, setup: Setup, on_rows: Callable[[int], object], meter: str, battery: str) -> Outcome:
@@ -109,7 +112,10 @@ def _run_rows(bench: Bench, loop: Loop, timeline: Timeline, on_rows: Callable[[i
         if (row + 1) * step_s % DAY_S == 0:
             daily_weights.append(weights)
         on_rows(1)
+    bits = {row.start_s: row.leaked_bits for row in read_history(bench.state) if row.leaked_bits is not None}
+    starts_s = timeline.start_s + step_s * np.arange(0, timeline.rows, timeline.rows_per_interval)
     return {
+        **({BITS: np.array([bits.get(start_s, math.nan) for start_s in starts_s.tolist()])} if bits else {}),
         "battery_kwh": np.diff(total_kwh, prepend=0.0),
         "stored_kwh": stored_kwh,
         "binding": binding,

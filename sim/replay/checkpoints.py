@@ -38,7 +38,7 @@ class Checkpoints:
 
     @cached_property
     def _setup_digest(self) -> bytes:
-        names = (self._setup.settings.policy, *self._setup.forecasters)
+        names = (self._setup.settings.policy, *self._setup.forecasters, *self._setup.requirements)
         sources = [source_of(name).read_bytes() for name in names if is_plugin(name)]
         return hashlib.sha256(pickle.dumps((version("loadveil"), self._setup, sources))).digest()
 

@@ -15,15 +15,16 @@ from controller.core.snapshot import Snapshot
 from models.arrays import Floats
 from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
-from sim.replay.plugins import load_forecasters
+from sim.replay.plugins import load_forecasters, load_requirements
 from sim.replay.policies import policy_for
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
 
 Outcome = dict[str, np.ndarray]
-"""One home's `battery_kwh`, `stored_kwh` and `binding` for each row, and `weight:<expert>` for each day."""
+"""One home's `battery_kwh`, `stored_kwh` and `binding` for each row, and `weight:<expert>` for each day.
+A policy with a bound adds `leaked_bits` for each meter interval."""
 
-WEIGHT = "weight:"
+WEIGHT, BITS = "weight:", "leaked_bits"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,13 @@ def simulate(
         on_rows(longest.rows * len(runs))
         return [_idle(run.battery, timeline.rows) for run, timeline in zip(runs, timelines, strict=True)]
     batteries = Batteries.of([run.battery for run in runs])
-    homes = Homes(batteries, settings, [setup.key_for(run.home) for run in runs], load_forecasters(setup.forecasters))
+    homes = Homes(
+        batteries,
+        settings,
+        [setup.key_for(run.home) for run in runs],
+        load_forecasters(setup.forecasters),
+        load_requirements(setup.requirements),
+    )
     policy = build(homes) if build else policy_for(homes, timelines, setup)
     controller = Controller(homes, policy)
 
@@ -65,9 +72,11 @@ def simulate(
     battery_kw = np.zeros((longest.rows + 1, len(runs)))  # row 0 is the state before the first step
     stored_kwh = np.zeros_like(battery_kw) + [run.battery.start_kwh for run in runs]
     binding = np.zeros(load_kw.shape, dtype=np.uint8)
-    daily_weights = []
-    for row in range(longest.rows):
-        snapshot = Snapshot(
+    daily_weights, bits = [], []
+    leaked_bits = policy.leaked_bits if isinstance(policy, Policy) else lambda: None
+
+    def snapshot(row: int) -> Snapshot:
+        return Snapshot(
             time_s=start_s + row * step_s,
             utc_offset_s=offsets_s[row // longest.rows_per_interval],
             hold_s=step_s,
@@ -77,19 +86,32 @@ def simulate(
             solar_kw=None if solar_kw is None else solar_kw[row],
             big_load_kw=None if big_load_kw is None else big_load_kw[row],
         )
-        command = controller.tick(snapshot).command
+
+    for row in range(longest.rows):
+        command, ended, *_ = controller.tick(snapshot(row))
+        if ended:
+            bits.append(leaked_bits())
         battery_kw[row + 1], binding[row] = command.battery_kw, command.binding
         stored_kwh[row + 1] = stored_kwh[row] + batteries.stored_change_kwh(command.battery_kw * step_h)
         if (row + 1) % rows_per_day == 0:
             daily_weights.append(policy.weights() if isinstance(policy, Policy) else {})
             on_rows(rows_per_day * len(runs))
+    has_bound = leaked_bits() is not None
+    if has_bound:  # One more tick closes the last interval.
+        last = snapshot(longest.rows - 1)
+        controller.tick(
+            last._replace(time_s=last.time_s + step_s, battery_kw=battery_kw[-1], stored_kwh=stored_kwh[-1])
+        )
+        bits.append(leaked_bits())
 
+    bits_by_home = np.array(bits).T
     weights = {name: np.array([day[name] for day in daily_weights]) for name in next(iter(daily_weights), {})}
     return [
         {
             "battery_kwh": battery_kw[1 : timeline.rows + 1, home] * step_h,
             "stored_kwh": stored_kwh[1 : timeline.rows + 1, home].copy(),
             "binding": binding[: timeline.rows, home].copy(),
+            **({BITS: bits_by_home[home, : timeline.intervals].copy()} if has_bound else {}),
             **{WEIGHT + name: days[: timeline.rows // rows_per_day, home] for name, days in weights.items()},
         }
         for home, timeline in enumerate(timelines)

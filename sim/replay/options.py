@@ -44,6 +44,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{names}, single:FORECASTER, oracle or my.py:Class; may repeat",
     )
     add("--forecaster", action="append", default=[], metavar="my.py:Class", help="add your own forecaster")
+    add("--requirement", action="append", default=[], metavar="my.py:NAME", help="add your own to smooth and mask")
     add("--capacity-kwh", type=number_within(0.01, 500, "an energy in kWh"), metavar="X", help="usable energy (5)")
     add("--power-kw", type=number_within(0.01, 250, "a power in kW"), metavar="X", help="each way (2.5)")
     add("--efficiency", type=number_within(0.1, 1, "a fraction"), metavar="X", help="round trip (0.9)")
@@ -55,7 +56,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
         help="the utility meter's interval (the recording's own, or 30 if that is under 5)",
     )
     add("--warmup-days", type=number_within(0, 36_500, "a number of days"), default=0.0, metavar="N", help="not scored")
-    add("--veil-strength", type=number_within(0, 10, "a strength"), metavar="X", help="for smooth (1)")
+    add("--veil-strength", type=number_within(0, 10, "a strength"), metavar="X", help="the price of a leaked bit (1)")
     add("--decoy-strength", type=number_within(0, 10, "a strength"), metavar="X", help="for mask (1)")
     add("--config", type=Path, metavar="FILE", help="a gateway's config")
     add("--seed", type=number_within(0, 2**63, "a whole number", int), default=0, metavar="N", help="(0)")
@@ -75,7 +76,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     add("--feed-in-prices", type=_price_source, metavar="PRICES.csv", help="as --prices, per exported kWh")
     add("--feed-in-fee", type=price, metavar="X", help="per kWh, to take off --feed-in-prices (0)")
     add("--currency", metavar="NAME", help="what the prices are in, such as EUR")
-    add("--cost-weight", type=number_within(0, 1, "a weight"), metavar="X", help="0 is privacy only, 1 cost only (0)")
+    add("--cost-weight", type=number_within(0, 1, "a weight"), metavar="X", help="0 is privacy only, 1 cost only (0.5)")
     add("--idle-w", type=number_within(0, 1000, "a power in W"), metavar="X", help="inverter loss in bills (30)")
 
     add = parser.add_argument_group("running many homes").add_argument
@@ -116,6 +117,7 @@ def setups_from(args: argparse.Namespace) -> list[Setup]:
         idle_w=args.idle_w,
         currency=args.currency or (config and config.currency),
         forecasters=tuple(args.forecaster),
+        requirements=tuple(args.requirement),
     )
     setups = [setup.with_policy(name) for name in dict.fromkeys(args.policy or [settings.policy])]
     for each in setups:

@@ -1,4 +1,4 @@
-"""Loads researchers' own policies and forecasters, named as `file.py:Class`."""
+"""Loads researchers' own policies, forecasters and requirements, named as `file.py:Name`."""
 
 import importlib.util
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from controller.core.framework.requirements import Requirement
 from controller.core.policies.one_home import Home, HomePolicy
 from controller.errors import InputError
 
@@ -40,16 +41,33 @@ def load_forecasters(names: Sequence[str]) -> dict[str, Any]:
     return forecasters
 
 
+def load_requirements(names: Sequence[str]) -> list[Requirement]:
+    """Each name stands for a requirement or a list of them."""
+    requirements: list[Requirement] = []
+    for name in names:
+        found = _load(name, "a requirement", "NAME")
+        several: Sequence[Any] = found if isinstance(found, list | tuple) else [found]
+        if not all(isinstance(each, Requirement) for each in several):
+            raise InputError(
+                f"{name} must be a requirement from controller.core.framework.requirements, or a list of them"
+            )
+        requirements += several
+    return requirements
+
+
 def _load_class(name: str) -> type:
-    if ".py:" not in name:
-        raise InputError(f"{name!r} must name a file and a class in it, as my.py:Class")
-    path, class_name = source_of(name), name.rpartition(":")[2]
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    found = getattr(_import(path.resolve()), class_name, None)
+    found = _load(name, "a class", "Class")
     if not isinstance(found, type):
-        raise InputError(f"{path} has no class {class_name}")
+        raise InputError(f"{source_of(name)} has no class {name.rpartition(':')[2]}")
     return found
+
+
+def _load(name: str, kind: str, example: str) -> object:
+    if ".py:" not in name:
+        raise InputError(f"{name!r} must name a file and {kind} in it, as my.py:{example}")
+    if not (path := source_of(name)).is_file():
+        raise InputError(f"{path}: no such file")
+    return getattr(_import(path.resolve()), name.rpartition(":")[2], None)
 
 
 @cache

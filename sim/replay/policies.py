@@ -11,7 +11,7 @@ from controller.core.policies.one_home import EachHome
 from controller.core.policy import Homes, Policy, Reflex
 from controller.errors import InputError
 from sim.recordings.recording import Recording
-from sim.replay.plugins import is_plugin, load_forecasters, load_policy
+from sim.replay.plugins import is_plugin, load_forecasters, load_policy, load_requirements
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
 
@@ -28,9 +28,9 @@ def check_policy(setup: Setup) -> None:
         nearest = get_close_matches(name, known, n=1)
         hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(known)}, or give my.py:Class"
         raise InputError(f"there is no policy {name!r}; {hint}")
-    if settings.tariff is None and (name == "price-led" or settings.cost_weight > 0):
-        wanted_by = "--policy price-led" if name == "price-led" else "--cost-weight"
-        raise InputError(f"{wanted_by} needs prices: give --prices, --tariff, or a --config with a tariff")
+    load_requirements(setup.requirements)
+    if settings.tariff is None and name == "price-led":
+        raise InputError("--policy price-led needs prices: give --prices, --tariff, or a --config with a tariff")
 
 
 def references_for(setups: Sequence[Setup], homes: Sequence[Recording]) -> list[Setup]:

@@ -37,6 +37,8 @@ class Score:
     curtailed_kwh: float
     yearly_bill: float | None
     """Scaled to a year, idle loss included. None without a tariff."""
+    bits_a_day: float | None = None
+    """An upper bound on what the readings tell of the load. None for a policy that has none."""
 
 
 class NothingToScoreError(ValueError):
@@ -74,7 +76,15 @@ def score(trace: Trace, setup: Setup) -> Score:
         losses_kwh=(charged_kwh + drawn_kwh) * (1 - one_way),
         curtailed_kwh=float(trace.curtailed_kwh[scored].sum()),
         yearly_bill=None if tariff is None else _yearly_bill(trace, scored, tariff, setup.idle_w),
+        bits_a_day=_bits_a_day(trace, scored),
     )
+
+
+def _bits_a_day(trace: Trace, scored: Bools) -> float | None:
+    """A single interval's share may be negative. The bound itself is not."""
+    if trace.leaked_bits is None or np.isnan(trace.leaked_bits[scored]).all():
+        return None
+    return max(float(np.nanmean(trace.leaked_bits[scored])) * DAY_S / trace.interval_s, 0.0)
 
 
 def _yearly_bill(trace: Trace, scored: Bools, tariff: Tariff, idle_w: float) -> float:

@@ -34,6 +34,8 @@ class Setup:
     """A meter's and a battery's profile. With these, the service's own loop runs on their emulators, over Modbus."""
     forecasters: tuple[str, ...] = ()
     """Researchers' own, as `file.py:Class`."""
+    requirements: tuple[str, ...] = ()
+    """Users' own, for `smooth` and `mask`, as `file.py:NAME`."""
 
     def with_policy(self, policy: str) -> "Setup":
         return replace(self, settings=replace(self.settings, policy=policy))

@@ -32,6 +32,11 @@ class PolicyResult:
     def mean(self, figure: str) -> float:
         return float(np.mean([getattr(score, figure) for score in self.scores]))
 
+    @property
+    def bits_a_day(self) -> float | None:
+        bounds = [score.bits_a_day for score in self.scores if score.bits_a_day is not None]
+        return float(np.mean(bounds)) if bounds else None
+
     def typical(self, figure: str) -> float:
         """The geometric mean, in which a large home counts no more than a small one."""
         return geometric_mean([ratio(getattr(score, figure), 1.0) for score in self.scores])
@@ -112,6 +117,7 @@ class Summary:
             ["Roughness, kWh²", f"{first.typical('roughness_before'):.4g}"],
             ["  against no battery", "1"],
             ["  row by row", "1"],
+            ["Leak bound, bits a day", ""],
             ["Peak, kW", f"{first.mean('peak_kw_before'):.2f}"],
             ["Time at a battery limit", ""],
             ["Battery cycles", ""],
@@ -123,6 +129,7 @@ class Summary:
                 f"{result.typical('roughness_after'):.4g}",
                 _ratio_text(result.typical("roughness_ratio")),
                 _ratio_text(result.typical("row_roughness_ratio")),
+                "" if result.bits_a_day is None else f"{result.bits_a_day:.1f}",
                 f"{result.mean('peak_kw_after'):.2f}",
                 f"{result.mean('share_at_limit'):.1%}",
                 f"{result.mean('cycles'):.1f}",
@@ -141,6 +148,8 @@ class Summary:
         yield "Roughness is the mean squared change between readings. A smooth meter can still give much away."
         if len(self.dataset.homes) > 1:
             yield "It is the geometric mean over homes; the other figures are means per home."
+        if any(result.bits_a_day is not None for result in self.results):
+            yield "The bound is the most that the readings tell of the load, on average. A car is outside it."
         if self.results[0].setup.settings.tariff:
             yield f"Bills with a battery include {self.results[0].setup.idle_w:g} W of idle loss."
         for each in self.comparisons():
@@ -163,6 +172,7 @@ def _totals(result: PolicyResult) -> dict[str, Any]:
         "homes": len(result.scores),
         **{figure: result.typical(figure) for figure in typical},
         **{figure: result.mean(figure) for figure in means},
+        "bits_a_day": result.bits_a_day,
         "yearly_bill": result.mean("yearly_bill") if result.setup.settings.tariff else None,
     }
 

@@ -8,7 +8,7 @@ from controller.core.battery import BatterySpec
 from controller.core.snapshot import Limit
 from models.arrays import Bools, Floats
 from models.days import DAY_S, HOUR_S
-from sim.replay.engine import WEIGHT, Outcome, Run
+from sim.replay.engine import BITS, WEIGHT, Outcome, Run
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline, utc_offsets_s
 
@@ -54,6 +54,8 @@ class Trace:
     rows: Rows
     weights: dict[str, Floats]
     """Each expert's weight at the end of each day of the replay."""
+    leaked_bits: Floats | None = None
+    """What each interval adds to the bound on leaked bits, if the policy has one. As secret as the load."""
 
     @property
     def grid_kwh(self) -> Floats:
@@ -102,6 +104,7 @@ def trace_of(run: Run, setup: Setup, outcome: Outcome) -> Trace:
         curtailed_kwh=by_interval(curtailed_kwh).sum(axis=1),
         rows=rows,
         weights={name.removeprefix(WEIGHT): days for name, days in outcome.items() if name.startswith(WEIGHT)},
+        leaked_bits=outcome.get(BITS),
     )
 
 

@@ -1,12 +1,14 @@
-"""Trains one steering network to minimise the geometric mean of roughness over homes and batteries.
+"""Trains a steering network and the prior together, through the battery, on the policy's objective.
 
-Each round gives some series of the pool new batteries and runs the network through them once. That yields each
-series' roughness, by which its lessons are weighted (the gradient of a logarithm), and the state from which any
-lesson within it starts.
+Each round gives some series of the pool new batteries and prices, and runs the networks through them once. That yields
+each series' roughness, by which its windows are weighted (the gradient of a logarithm), and the state from which any
+window within it starts. The last part of a window only counts the consequences of the rest, so that no decision is
+trained as if the world were about to end.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -14,121 +16,199 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from models.arrays import Floats
+from models import prior, steering
+from models.arrays import Floats, Number
+from models.load_features import Expected
+from models.prior import MeterHistory, Setting
+from models.public_features import Calendar
 from models.quantize import Layer
-from models.steering import POSITION_FEATURES, Array
-from sim.training.lessons import Group, Series
+from sim.training import adversary
+from sim.training.dataset import Group, Series, Truth
 from sim.training.recipes import Recipe
-from sim.training.rollout import Limits, Rollout, rollout
+from sim.training.rollout import CONTEXT, JAX, PUBLIC, Networks, Rollout, rollout
 
-HIDDEN_UNITS = (128, 64)
+LAYER_SIZES = (
+    (PUBLIC + prior.FEATURES, 64, 48, prior.OUTPUTS),
+    (CONTEXT + prior.FEATURES + steering.FEATURES, 128, 64, steering.OUTPUTS),
+)
 GROUPS_IN_ROUND = 8
 SERIES_FROM_GROUP = 64
-LESSONS_IN_UPDATE = 32
-WEIGHT_DECAY = 0.2
+CONSEQUENCES_SHARE = 0.2
+WEIGHT_DECAY = 0.1
+ATTACKER_RATE = 3e-3
 LARGEST_GRADIENT = 2.0
 SMOOTH_ENOUGH = 2e-3
 """Of the load's own roughness. Below this there is nothing worth learning."""
+SURPRISE_BITS, ROUTINE_BITS = 0.8, 2.0
+"""The bits each half hour that a load rebuilt in full, and a routine of one width, count as on top of the bound."""
+FULL_PRICE_SPREAD, FULL_SOLAR_SHARE = 0.3, 0.2
+"""With this much of either, the reading must jump to save money whatever the load does. Roughness then says little of
+privacy, so it counts for less and the attacker for more."""
+ROUGHNESS_WHEN_SAVING, ATTACKER_WHEN_SAVING = 0.1, 3.0
 
 
-class Lessons(NamedTuple):
+class Windows(NamedTuple):
     series: Series
-    limits: Limits
-    state: Array
-    weight: Array
+    setting: Setting
+    state: Number
+    chances: Number
+    roughness: Number
+    """Of the whole series."""
 
 
 class Trainer:
-    def __init__(
-        self, pool: Sequence[Group], recipe: Recipe, rng: np.random.Generator, start: list[Layer] | None
-    ) -> None:
+    def __init__(self, pool: Sequence[Group], recipe: Recipe, rng: np.random.Generator, start: Networks | None) -> None:
         self._pool, self._recipe, self._rng = pool, recipe, rng
         self._series_from_group = min(SERIES_FROM_GROUP, recipe.series_in_group)
         self._run = jax.jit(rollout)
         self._update = jax.jit(self._updated)
 
-        inputs = pool[0].series.outlook.context.shape[-1] + POSITION_FEATURES
-        self._mean, self._spread = np.zeros(inputs), np.ones(inputs)
-        self._parameters = start or _random_layers(rng, inputs)
-        samples = self.sample_inputs()
-        self._mean, self._spread = samples.mean(axis=0), np.maximum(samples.std(axis=0), 0.5)
+        self._standards = [(np.zeros(sizes[0]), np.ones(sizes[0])) for sizes in LAYER_SIZES]
+        self._parameters = start or Networks(*(_random_layers(rng, sizes) for sizes in LAYER_SIZES))
+        self._standards = [(each.mean(axis=0), np.maximum(each.std(axis=0), 0.5)) for each in self.sample_inputs()]
         if start:
-            (weights, bias), *later = start
-            self._parameters = [Layer(weights * self._spread[:, None], bias + self._mean @ weights), *later]
+            inverse = [(-mean / spread, 1 / spread) for mean, spread in self._standards]
+            self._parameters = Networks(*map(_on_raw_inputs, start, inverse))
 
-        lessons = GROUPS_IN_ROUND * self._series_from_group * (recipe.steps // recipe.lesson_steps)
-        self._optimiser = _optimiser(recipe.learning_rate, recipe.rounds * (lessons // LESSONS_IN_UPDATE))
-        self._moments = self._optimiser.init(self._parameters)
+        windows = GROUPS_IN_ROUND * self._series_from_group * (recipe.steps // recipe.window_steps)
+        self._optimiser = _optimiser(recipe.learning_rate, recipe.rounds * (windows // recipe.windows_in_update))
+        self._attacker = _random_layers(rng, adversary.LAYER_SIZES)
+        self._attacker_optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(ATTACKER_RATE))
+        self._moments = self._optimiser.init(self._parameters), self._attacker_optimiser.init(self._attacker)
 
-    def layers(self) -> list[Layer]:
-        """The network so far, on raw inputs."""
-        return [Layer(*map(np.array, layer)) for layer in self._on_raw_inputs(self._parameters)]
+    def networks(self) -> Networks:
+        """The networks so far, on raw inputs."""
+        networks: Networks = jax.tree.map(np.array, self._raw(self._parameters))
+        return networks
 
-    def train_round(self) -> float:
-        """Return the roughness of the round's series before it, against no battery."""
+    def train_round(self) -> tuple[float, float]:
+        """Return how the round's series fared before it: roughness against no battery, and bits a day."""
         chosen = self._rng.choice(len(self._pool), GROUPS_IN_ROUND, replace=len(self._pool) < GROUPS_IN_ROUND)
         parts = [self._tried(self._pool[index]) for index in chosen]
-        series, runs = jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *[part[::2] for part in parts])
-        limits = Limits(*np.concatenate([part[1] for part in parts], axis=1))
+        series, steps, bits, states = jax.tree.map(
+            lambda *arrays: np.concatenate(arrays, axis=1),
+            *[(series, run.roughness, run.bits, run.state) for series, _, run in parts],
+        )
+        states = np.concatenate([_first_state(setting := _joined([part[1] for part in parts]))[None], states])
         raw = np.mean(np.diff(series.load_kwh, axis=0) ** 2, axis=0) + 1e-6
-        roughness = runs.roughness.mean(axis=0) + SMOOTH_ENOUGH * raw + 1e-6
-        for which, steps in self._lesson_plan(len(raw)):
-            lessons = Lessons(
-                jax.tree.map(lambda array: array[steps, which], series),  # noqa: B023 - used at once
-                Limits(*(limit[which] for limit in limits)),
-                runs.state[steps[0], which],
-                1 / roughness[which],
+        roughness = steps.mean(axis=0) + SMOOTH_ENOUGH * raw + 1e-6
+        for which, rows in self._window_plan(len(raw)):
+            windows = Windows(
+                jax.tree.map(lambda array: array[rows, which], series),  # noqa: B023 - used at once
+                Setting(*(each[which] for each in setting)),
+                states[rows[0], which],
+                self._chances(rows.shape),
+                roughness[which],
             )
-            self._parameters, self._moments = self._update(self._parameters, self._moments, lessons)
-        return float(np.exp(np.log(roughness / raw).mean()))
+            self._parameters, self._attacker, self._moments = self._update(
+                self._parameters, self._attacker, self._moments, windows
+            )
+        return float(np.exp(np.log(roughness / raw).mean())), float(np.median(24 * bits.mean(0) / setting.interval_h))
 
-    def sample_inputs(self) -> Floats:
-        """Inputs that the network meets when it steers, from every kind of series."""
+    def sample_inputs(self) -> tuple[Floats, Floats]:
+        """Inputs that the prior and the steering network meet, from every kind of series."""
         samples = []
         for group in self._pool[:16]:
             series, _, run = self._tried(group)
-            samples.append(np.concatenate([series.outlook.context, run.features], axis=-1)[::41].astype(float))
-        return np.concatenate(samples).reshape(-1, samples[0].shape[-1])
+            parts = series.public_context, series.load_context, run.prior_features, run.position_features
+            samples.append(np.concatenate([part[::41] for part in parts], axis=-1, dtype=float))
+        inputs = np.vstack(list(chain(*samples))).clip(-steering.LARGEST_INPUT, steering.LARGEST_INPUT)
+        return np.hstack([inputs[:, :PUBLIC], inputs[:, CONTEXT : CONTEXT + prior.FEATURES]]), inputs
 
-    def _tried(self, group: Group) -> tuple[Series, Limits, Rollout]:
-        """Some of the group's series, random batteries for them, and what the network does with those."""
+    def _tried(self, group: Group) -> tuple[Series, Setting, Rollout]:
+        """Some of the group's series, random settings for them, and what the networks do with those."""
         which = self._rng.choice(group.size, self._series_from_group, replace=False)
         series = jax.tree.map(lambda array: array[:, which], group.series)
-        limits = _random_batteries(self._rng, len(which), group.interval_h)
-        mean_kwh = series.outlook.ahead_kwh[0, :, -1] / series.outlook.ahead_intervals[0, :, -1]
-        state = np.column_stack([mean_kwh, limits.capacity / 2]).astype(np.float32)
-        run = self._run(self._on_raw_inputs(self._parameters), series, limits, state, mean_kwh)
-        return series, limits, jax.tree.map(np.asarray, run)
+        setting = _random_settings(self._rng, len(which), group.interval_h, self._recipe)
+        chances = self._chances(series.load_kwh.shape)
+        run = self._run(self._raw(self._parameters), series, setting, _first_state(setting), chances, setting.capacity)
+        return series, setting, jax.tree.map(np.asarray, run)
 
-    def _lesson_plan(self, series: int) -> Iterator[tuple[Array, Array]]:
-        """For each update, which series its lessons come from and their steps."""
-        length = self._recipe.lesson_steps
-        lessons = self._rng.permutation(series * (self._recipe.steps // length))
-        for batch in lessons[: len(lessons) // LESSONS_IN_UPDATE * LESSONS_IN_UPDATE].reshape(-1, LESSONS_IN_UPDATE):
+    def _chances(self, shape: tuple[int, ...]) -> Number:
+        return self._rng.uniform(1e-5, 1 - 1e-5, shape).astype(np.float32) if self._recipe.draws else None
+
+    def _window_plan(self, series: int) -> Iterator[tuple[Number, Number]]:
+        """For each update, which series its windows come from and their steps."""
+        length, size = self._recipe.window_steps, self._recipe.windows_in_update
+        windows = self._rng.permutation(series * (self._recipe.steps // length))
+        for batch in windows[: len(windows) // size * size].reshape(-1, size):
             part, which = np.divmod(batch, series)
             first = part * length + self._rng.integers(-length // 2, length // 2, len(batch))
             yield which, np.clip(first, 0, self._recipe.steps - length) + np.arange(length)[:, None]
 
-    def _on_raw_inputs(self, parameters: list[Layer]) -> list[Layer]:
-        """The parameters are those of a network on standardised inputs, which learns faster."""
-        (weights, bias), *later = parameters
-        return [Layer(weights / self._spread[:, None], bias - (self._mean / self._spread) @ weights), *later]
+    def _raw(self, parameters: Networks) -> Networks:
+        return Networks(*map(_on_raw_inputs, parameters, self._standards))
 
-    def _updated(self, parameters: list[Layer], moments: Array, lessons: Lessons) -> tuple[list[Layer], Array]:
+    def _updated(self, parameters: Networks, attacker: list[Layer], moments: Number, windows: Windows) -> Number:
+        gradient, readings = jax.grad(self._loss, has_aux=True)(parameters, attacker, windows)
+        changes, policy_moments = self._optimiser.update(gradient, moments[0], parameters)
+        updated: Networks = optax.apply_updates(parameters, changes)
+        updated = updated._replace(prior=parameters.prior) if self._recipe.continues else updated
+        if not self._recipe.draws:
+            return updated, attacker, (policy_moments, moments[1])
+
+        def error(attacker: list[Layer]) -> Number:
+            return adversary.unexplained_surprise(attacker, readings, windows.series, windows.setting.interval_h).mean()
+
+        changes, attacker_moments = self._attacker_optimiser.update(jax.grad(error)(attacker), moments[1])
+        return updated, optax.apply_updates(attacker, changes), (policy_moments, attacker_moments)
+
+    def _loss(self, parameters: Networks, attacker: list[Layer], windows: Windows) -> tuple[Number, Number]:
+        """The objective and the readings."""
+        series, setting, _, _, roughness = windows
+        run = self._run_windows(parameters, windows)
+        steps, bits, bill, gained = (each.mean(axis=0) for each in run[:4])
+        expected, calendar = Expected(*series.expected[-1].T), Calendar(*series.calendar[-1].T)
+        saving = _reason_to_save(series, expected)
+        bits /= 2 * setting.interval_h
+        if self._recipe.draws:
+            hidden = adversary.unexplained_surprise(attacker, run.reading, series, setting.interval_h)
+            bits -= SURPRISE_BITS * ATTACKER_WHEN_SAVING**saving * hidden
+            bits += ROUTINE_BITS * adversary.repeating_power(run.shift, series)
+
+        bill -= gained * jnp.where(expected.mean > 0, calendar.worth * setting.one_way_efficiency, calendar.sell)
+        bill *= steering.PLAIN_BILL_SHARE if self._recipe.is_plain else 1.0
         knee = self._recipe.outlier_from
-        steepest = self._recipe.steepest_state_gradient * jnp.sqrt(lessons.weight) / lessons.series.load_kwh.size
+        objective = (
+            ROUGHNESS_WHEN_SAVING**saving * knee * jnp.log(knee + steps / roughness)
+            + setting.leak_price * bits
+            + setting.cost_price * bill / steering.billed_use(expected, setting, JAX)
+        )
+        return jnp.mean(objective / jnp.sqrt(1 + setting.leak_price + saving * setting.cost_price / 10)), run.reading
 
-        def loss(parameters: list[Layer]) -> Array:
-            run = rollout(self._on_raw_inputs(parameters), lessons.series, lessons.limits, lessons.state, steepest)
-            return knee * jnp.log(knee + run.roughness.mean(axis=0) * lessons.weight).mean()
+    def _run_windows(self, parameters: Networks, windows: Windows) -> Rollout:
+        series, setting, state, chances, roughness = windows
+        steepest = self._recipe.steepest_state_gradient / jnp.sqrt(roughness) / series.load_kwh.size
+        steepest *= jnp.sqrt(1 + setting.leak_price)
+        networks, turn = self._raw(parameters), round(len(series.load_kwh) * (1 - CONSEQUENCES_SHARE))
+        if self._recipe.continues:
+            networks = networks._replace(prior=jax.lax.stop_gradient(networks.prior))
+        runs = []
+        for part, used in ((slice(turn), networks), (slice(turn, None), jax.lax.stop_gradient(networks))):
+            some, its_chances = jax.tree.map(itemgetter(part), (series, chances))
+            runs.append(rollout(used, some, setting, state, its_chances, steepest))
+            state = runs[-1].state[-1]
+        run: Rollout = jax.tree.map(lambda *parts: jnp.concatenate(parts), *runs)
+        return run
 
-        changes, moments = self._optimiser.update(jax.grad(loss)(parameters), moments, parameters)
-        return optax.apply_updates(parameters, changes), moments
+
+def _reason_to_save(series: Series, expected: Expected) -> Number:
+    """From 0, at a flat price with no solar, to 1."""
+    truth, calendar = Truth(*jnp.moveaxis(series.truth, -1, 0)), Calendar(*jnp.moveaxis(series.calendar, -1, 0))
+    solar_share = (truth.solar * truth.unit_kwh).mean(axis=0) / expected.scale
+    return jnp.minimum(jnp.ptp(calendar.buy, axis=0) / FULL_PRICE_SPREAD + solar_share / FULL_SOLAR_SHARE, 1.0)
 
 
-def _random_layers(rng: np.random.Generator, inputs: int) -> list[Layer]:
-    layers = [Layer(rng.normal(0, a**-0.5, (a, b)), np.zeros(b)) for a, b in pairwise((inputs, *HIDDEN_UNITS, 2))]
-    layers[-1].weights[:] *= 0.1
+def _on_raw_inputs(layers: list[Layer], standard: tuple[Floats, Floats]) -> list[Layer]:
+    """The parameters are those of a network on standardised inputs, which learns faster."""
+    (weights, bias), *later = layers
+    mean, spread = standard
+    return [Layer(weights / spread[:, None], bias - (mean / spread) @ weights), *later]
+
+
+def _random_layers(rng: np.random.Generator, sizes: Sequence[int]) -> list[Layer]:
+    layers = [Layer(rng.normal(0, a**-0.5, (a, b)), np.zeros(b)) for a, b in pairwise(sizes)]
+    layers[-1].weights[:] *= 0.05
     return layers
 
 
@@ -139,13 +219,31 @@ def _optimiser(rate: float, updates: int) -> optax.GradientTransformation:
     muon = optax.contrib.muon(
         optax.join_schedules(phases, [warm_up]), beta=0.9, weight_decay=WEIGHT_DECAY, consistent_rms=0.2
     )
-    return optax.chain(optax.clip_by_global_norm(LARGEST_GRADIENT), muon)
+    return optax.chain(optax.zero_nans(), optax.clip_by_global_norm(LARGEST_GRADIENT), muon)
 
 
-def _random_batteries(rng: np.random.Generator, count: int, interval_h: float) -> Limits:
-    """From 0.6 to 24 kWh, taking 45 minutes to 4 hours to empty; two in five are lossless."""
-    capacity_kwh = np.exp(rng.triangular(np.log(0.6), np.log(3), np.log(24), count))
+def _random_settings(rng: np.random.Generator, count: int, interval_h: float, recipe: Recipe) -> Setting:
+    """Batteries of 0.5 to 30 kWh that take 45 minutes to 4 hours to empty, and prices about the default ones."""
+    capacity_kwh = np.exp(rng.triangular(np.log(0.45), np.log(recipe.usual_capacity_kwh), np.log(33), count))
     most_out = capacity_kwh * interval_h * np.exp(rng.uniform(np.log(0.25), np.log(1.3), count))
     most_in = most_out * np.where(rng.random(count) < 0.2, rng.uniform(0.5, 1.3, count), 1)
     efficiency = np.where(rng.random(count) < 0.4, 1, rng.uniform(0.8, 1, count))
-    return Limits(*np.array([capacity_kwh, most_in, most_out, efficiency**0.5, np.full(count, interval_h)], np.float32))
+    leak_price, cost_price = (
+        usual
+        * np.exp(np.where(rng.random(count) < 0.3, rng.uniform(-4, 2.4, count), rng.normal(0, 0.5, count)))
+        * (rng.random(count) >= zero_share)
+        for usual, zero_share in zip(recipe.usual_prices, (recipe.smoothing_share, recipe.unbilled_share), strict=True)
+    )
+    values = [capacity_kwh, most_in, most_out, efficiency**0.5, np.full(count, interval_h), leak_price, cost_price]
+    return Setting(*np.array(values, np.float32))
+
+
+def _joined(settings: Sequence[Setting]) -> Setting:
+    return Setting(*np.concatenate(settings, axis=1))
+
+
+def _first_state(setting: Setting) -> Number:
+    """No readings yet, and a battery half full."""
+    return np.column_stack(
+        [np.zeros((len(setting.capacity), len(MeterHistory._fields)), np.float32), setting.capacity / 2]
+    )

@@ -73,7 +73,7 @@ def test_only_the_charge_window_is_usable(load):
 
 def test_defaults_look_after_the_battery(load):
     settings = load().settings()
-    assert (settings.balance_every_days, settings.rest_when_away, settings.cost_weight) == (14, True, 0)
+    assert (settings.balance_every_days, settings.rest_when_away, settings.cost_weight) == (14, True, 0.5)
     assert settings.site.fuse_kw == math.inf
     assert settings.pass_through_kw is None
 

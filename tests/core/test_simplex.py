@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from controller.core.simplex import minimise, minimise_each
+from controller.core.simplex import minimise, minimise_line
+from models.arrays import ARRAYS, FLOATS
 
 
 def test_finds_the_bottom_of_rosenbrocks_valley():
@@ -23,16 +24,14 @@ def test_shrinks_by_a_quarter():
     assert tried == [[0, 1], [-1, -2, -0.5, 0.5], [0, 0.25]]
 
 
-@pytest.mark.parametrize("iterations", [1, 3, 12])
-def test_the_batch_takes_the_same_steps_as_one_problem_at_a_time(iterations):
+def test_a_batch_of_lines_ends_where_each_would_alone():
     centres, first, second = np.random.default_rng(0).normal(0, 3, (3, 200))
 
-    def bumpy(x, centre):
-        return (x - centre) ** 2 + 2 * np.sin(5 * x)
+    def bumpy(centre):
+        return lambda x: (x - centre) ** 2 + 2 * np.sin(5 * x)
 
-    together = minimise_each(lambda x: bumpy(x, centres), first, second, iterations)
-    alone = [
-        minimise(lambda points, centre=centre: bumpy(points[:, 0], centre), np.array([[a], [b]]), iterations)[0]
-        for centre, a, b in zip(centres, first, second, strict=True)
-    ]
-    assert together == pytest.approx(alone)
+    together = minimise_line(bumpy(centres), first, second, 1e-7, ARRAYS)
+    cases = list(zip(map(bumpy, centres), first, second, strict=True))
+    assert together.tolist() == [minimise_line(*case, 1e-7, FLOATS) for case in cases]
+    general = [minimise(lambda points, f=f: f(points[:, 0]), np.array([[a], [b]]), 60)[0] for f, a, b in cases]
+    assert together == pytest.approx(general, abs=1e-5)

@@ -4,8 +4,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 from models import quantize
 from models.int8 import Int8Model
+from models.networks import SHIPPED
 from models.quantize import ExportError, Layer, activations, export_int8
-from models.steering import SHIPPED
 
 RNG = np.random.default_rng(0)
 LAYERS = [Layer(RNG.normal(0, a**-0.5, (a, b)), RNG.normal(0, 1, b)) for a, b in [(20, 16), (16, 16), (16, 3)]]

@@ -55,7 +55,7 @@ def test_the_trace_follows_the_contract(sim):
 
 def test_json_scores_match_the_trace_and_the_warm_up_changes_no_decision(sim, write_homes):
     homes = write_homes(2)
-    sim("replay", homes, "--out", "whole.csv")
+    sim("replay", homes, "--seed", 7, "--out", "whole.csv")
     result = json.loads(sim("replay", homes, "--warmup-days", 1, "--seed", 7, "--json", "--out", "trace.csv")[1])
     assert Path("whole.csv").read_text() == Path("trace.csv").read_text()
     assert (result["version"], result["seed"], result["settings"]["warmup_days"]) == (1, 7, 1)
@@ -118,7 +118,8 @@ def test_the_bill_is_put_beside_the_alternatives(sim):
         (["--policy", "single:arima"], "no policy"),
         (["--policy", "gone.py:Mine"], "gone.py: no such file"),
         (["--policy", "price-led"], "needs prices"),
-        (["--cost-weight", "0.5"], "needs prices"),
+        (["--policy", "price-led"], "needs prices"),
+        (["--requirement", "nowhere.py:RULES"], "no such file"),
         (["--efficiency", "90"], "a fraction"),
         (["--capacity-kwh", "nan"], "kWh"),
         (["--interval-minutes", "15"], "multiple of 30"),

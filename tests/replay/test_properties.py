@@ -71,4 +71,5 @@ def test_neither_the_future_nor_a_batch_mate_changes_a_decision(policy, step_s, 
     (alone,) = replay([home], setup)
     mates = [rough_home(2, step_s, hours=30), other_future, rough_home(3, step_s, hours=58)]
     _, in_company, _ = replay(mates, setup, batteries=[BatterySpec(1, 1, 1), setup.battery, BatterySpec(9, 4, 4, 1)])
-    assert np.array_equal(alone.rows.battery_kwh[:cut], in_company.rows.battery_kwh[:cut])
+    # A lone home computes in Python's floats, whose logarithms differ from NumPy's in the last bit.
+    assert alone.rows.battery_kwh[:cut] == pytest.approx(in_company.rows.battery_kwh[:cut], rel=0, abs=1e-12)

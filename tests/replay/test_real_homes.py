@@ -122,6 +122,6 @@ def test_the_battery_rests_at_half_charge_until_someone_returns():
 def test_deciding_within_the_interval_nearly_matches_knowing_its_load():
     fine = demo_home(0, 2, 60)
     coarse = replace(fine, step_s=1800, load_kwh=fine.load_kwh.reshape(-1, 30).sum(axis=1))
-    tracked, ideal = run(fine)[1], run(coarse)[1]
+    tracked, ideal = run(fine, veil_strength=0)[1], run(coarse, veil_strength=0)[1]
     assert tracked.roughness_ratio < ideal.roughness_ratio + 0.03
     assert tracked.row_roughness_ratio < 0.3

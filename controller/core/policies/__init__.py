@@ -20,28 +20,28 @@ FORECASTER_NAMES = (
     "previous-week",
 )
 POLICIES = {
-    "smooth": "default:smooth",
-    "mask": "mask:Mask",
-    "paper": "paper:paper",
-    "aggregate": "paper:aggregate",
-    **{f"single:{name}": "paper:single" for name in FORECASTER_NAMES},
-    "mdp": "mdp:Mdp",
-    "best-effort": "rules:BestEffort",
-    "nill": "nill:Nill",
-    "stepping": "stepping:LazyByCharge",
-    "stepping:ls1": "stepping:LazyByCharge",
-    "stepping:ls2": "stepping:LazyByCoin",
-    "stepping:lc": "stepping:LazyCharging",
-    "stepping:rc": "stepping:RandomCharging",
-    "price-led": "price_led:PriceLed",
-    "self-consumption": "rules:SelfConsumption",
-    "none": "rules:Idle",
+    "smooth": "smooth.policy:smooth",
+    "mask": "smooth.policy:mask",
+    "paper": "policies.paper:paper",
+    "aggregate": "policies.paper:aggregate",
+    **{f"single:{name}": "policies.paper:single" for name in FORECASTER_NAMES},
+    "mdp": "policies.mdp:Mdp",
+    "best-effort": "policies.rules:BestEffort",
+    "nill": "policies.nill:Nill",
+    "stepping": "policies.stepping:LazyByCharge",
+    "stepping:ls1": "policies.stepping:LazyByCharge",
+    "stepping:ls2": "policies.stepping:LazyByCoin",
+    "stepping:lc": "policies.stepping:LazyCharging",
+    "stepping:rc": "policies.stepping:RandomCharging",
+    "price-led": "policies.price_led:PriceLed",
+    "self-consumption": "policies.rules:SelfConsumption",
+    "none": "policies.rules:Idle",
 }
 
 
 def build_policy(homes: Homes) -> Policy | Reflex:
     """The policy that `homes.settings` names."""
     name = homes.settings.policy
-    builder = "paper:single" if name.startswith("single:") else POLICIES[name]
-    policy: Policy | Reflex = resolve_name(f"{__name__}.{builder}")(homes)
+    builder = "policies.paper:single" if name.startswith("single:") else POLICIES[name]
+    policy: Policy | Reflex = resolve_name(f"controller.core.{builder}")(homes)
     return policy

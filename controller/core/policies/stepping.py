@@ -7,7 +7,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from controller.core.dice import chances
+from controller.core.keyed_random import chances
 from controller.core.policy import Homes, Interval, Policy, Situation
 from models.arrays import Bools, Floats, clamp
 

@@ -7,8 +7,9 @@ from typing import IO
 import numpy as np
 
 from models.arrays import Floats
+from models.networks import SHIPPED, Network
 from models.quantize import Layer, activations
-from models.steering import SHIPPED, Network
+from models.steering import LARGEST_INPUT, LARGEST_OUTPUT
 
 
 def save_original(file: IO[bytes], layers: list[Layer]) -> None:
@@ -26,4 +27,4 @@ def original_networks() -> dict[str, Network]:
 
 
 def _evaluate(layers: list[Layer], inputs: Floats) -> Floats:
-    return activations(layers, inputs)[-1]
+    return activations(layers, inputs.clip(-LARGEST_INPUT, LARGEST_INPUT))[-1].clip(-LARGEST_OUTPUT, LARGEST_OUTPUT)

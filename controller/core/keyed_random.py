@@ -31,14 +31,15 @@ class Schedule:
         self._length = length
         self._draw = draw
         self._rows = np.arange(len(homes.keys))
-        self._periods = np.full(len(homes.keys), np.nan)
+        self._periods = np.full(len(homes.keys), np.iinfo(np.int64).min)
         self._values = np.empty((len(homes.keys), length))
 
     def at(self, slot: Ints) -> Floats:
         periods, within = np.divmod(slot, self._length)
-        for row in np.flatnonzero(periods != self._periods).tolist():
-            self._values[row] = self._draw(self._keys[row], int(periods[row]))
-            self._periods[row] = periods[row]
+        if periods.tobytes() != self._periods.tobytes():
+            for row in np.flatnonzero(periods != self._periods).tolist():
+                self._values[row] = self._draw(self._keys[row], int(periods[row]))
+            self._periods = periods
         return self._values[self._rows, within]
 
 

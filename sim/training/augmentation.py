@@ -10,42 +10,60 @@ from models.arrays import Floats
 from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
 from sim.replay.timeline import utc_offsets_s
-from sim.synthetic import synthetic_home, with_solar
+from sim.synthetic import solar_kwh as generated_kwh
+from sim.synthetic import synthetic_home
 from sim.training.recipes import Recipe
+from sim.training.tariffs import QUARTERS, random_prices
 
 LEAST_DAYS = 21
 FINEST_STEP_S = 300
+USUAL_DAILY_KWH = 10.0
 WRONG_CLOCK_SHARE = 0.2
 """Of series are moved by any number of hours, as for night workers or a recording in the wrong zone."""
 
 
 @dataclass(frozen=True)
-class Variety:
-    """Draws gapless load series: recorded ones, changed at random, and synthetic ones."""
+class Augmentation:
+    """Draws gapless load series, recorded ones changed at random and synthetic ones, and a tariff for each."""
 
     recorded_days: Sequence[Floats]
     """For each home, its complete days as (days, rows)."""
     recipe: Recipe
     rng: np.random.Generator
 
-    def draw(self, days: int, interval_s: int) -> Floats:
-        rng = self.rng
+    def draw(self, days: int, interval_s: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """The net load, its solar, and the import and export prices from the interval before to a day after."""
+        rng, per_day = self.rng, DAY_S // interval_s
         if rng.random() < self.recipe.synthetic_share:
             load_kwh = self._synthetic(days, interval_s).load_kwh
         else:
             load_kwh = self._altered(self._recorded(days, interval_s), days, interval_s)
-        load_kwh = load_kwh * rng.lognormal(0, 0.4)
+        daily_kwh = np.abs(load_kwh).mean() * per_day + 1e-6
+        is_resized = rng.random() < 0.35 * self.recipe.alteration  # so that no kind of home has one size only
+        load_kwh = load_kwh * rng.lognormal(0, 0.35) * (USUAL_DAILY_KWH / daily_kwh if is_resized else 1)
+        solar_kwh = np.zeros_like(load_kwh)
         if rng.random() < self.recipe.solar_share:
             home = Recording("", int(rng.integers(365)) * DAY_S, interval_s, load_kwh)
-            load_kwh = with_solar(home, rng.uniform(1, 9), int(rng.integers(2**31))).load_kwh
-        hours_off = rng.uniform(-12, 12) if rng.random() < WRONG_CLOCK_SHARE else rng.normal(0, 0.7)
-        return np.roll(load_kwh, round(hours_off * HOUR_S / interval_s))
+            solar_kwh = generated_kwh(home, rng.uniform(1.5, 10), int(rng.integers(2**31)), rng.uniform(30, 56))
+
+        has_tariff = rng.random() < self.recipe.tariff_share
+        prices = random_prices(rng, days + 1) if has_tariff else np.ones((days + 1) * QUARTERS)
+        prices = prices.repeat(DAY_S // QUARTERS // 60).reshape(-1, interval_s // 60).mean(axis=1)
+        feed_in = rng.choice([0, 0.25, rng.uniform(0, 0.5), rng.uniform(0, 1)]) * np.ones_like(prices)
+        if has_tariff and rng.random() < 0.15:
+            feed_in = prices - rng.uniform(0.2, 0.8)
+
+        is_wrong = rng.random() < WRONG_CLOCK_SHARE
+        shift = round((rng.uniform(-12, 12) if is_wrong else rng.normal(0, 0.7)) * HOUR_S / interval_s)
+        prices, feed_in = np.roll([prices, feed_in], shift * (is_wrong and rng.random() < 0.5), axis=1)
+        load_kwh, solar_kwh = np.roll([load_kwh - solar_kwh, solar_kwh], shift, axis=1)
+        return load_kwh, solar_kwh, np.append(prices[-1], prices), np.append(feed_in[-1], feed_in)
 
     def _synthetic(self, days: int, interval_s: int) -> Recording:
         return synthetic_home(int(self.rng.integers(2**31)), days, interval_s)
 
     def _recorded(self, days: int, interval_s: int) -> Floats:
-        lengths = np.array([len(home) for home in self.recorded_days])
+        lengths = np.array([len(home) for home in self.recorded_days]) ** self.recipe.length_weight
         home = self.recorded_days[self.rng.choice(len(lengths), p=lengths / lengths.sum())]
         first = self.rng.integers(max(len(home) - days, 0) + 1)
         return self._resampled(home[(first + np.arange(days)) % len(home)], DAY_S // interval_s)

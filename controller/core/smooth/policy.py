@@ -1,0 +1,188 @@
+"""`smooth`, and `mask`, which is `smooth` with a decoy."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from controller.core.keyed_random import chances
+from controller.core.policy import Homes, Interval, Policy, Reflex, Situation, Upkeep
+from controller.core.simplex import minimise_line
+from controller.core.smooth.decision import Cost, Search, decide
+from controller.core.smooth.decoy import Decoy
+from controller.core.smooth.experts import Expert, Outlook, PointForecast, Question, steering_networks
+from controller.core.smooth.public import Forecast, Moment, PriorModel, Timetable, as_metered, setting_of
+from controller.core.smooth.requirements import UserRequirements
+from controller.core.smooth.weighting import Weighting
+from models.arrays import Floats, Ints, Number, math_for
+from models.load_features import Expected, LoadFeatures
+from models.networks import PRIOR, Network, shipped_networks
+from models.prior import WH, Draw, leaked_bits
+from models.steering import Position, Stage
+
+UPKEEP_STIFFNESS = 40.0
+"""Against the stage's, once maintenance is fully in force."""
+LANDING_WIDTHS, LANDING_KWH = 0.5, 2 * WH
+"""A reading that misses its draw by more than both together was forced. A smaller miss comes from the battery's lag
+and the load's last moments, which move a draw but do not narrow it."""
+
+
+class Public(NamedTuple):
+    """All about one interval that is settled before it starts."""
+
+    start: bytes
+    moment: Moment
+    forecast: Forecast
+    gain: Number
+    """The decoy's."""
+    chance: Number
+    """Where in the draw the reading falls. It follows from the key and the time, so deciding again reuses it."""
+
+
+class Smooth(Policy):
+    weighs_upkeep = True
+
+    def __init__(
+        self,
+        homes: Homes,
+        decoy: Decoy | None = None,
+        networks: Mapping[str, Network] | None = None,
+        search: Search = minimise_line,
+    ) -> None:
+        """Studies and tests may give other `networks` than the shipped ones, and another `search`."""
+        self._search = search
+        rows, settings = len(homes.batteries), homes.settings
+        self._xp = xp = math_for(rows)
+        self._settings, self._setting, self._decoy = settings, setting_of(homes, xp), decoy
+        self._reserve_kwh = xp.number(homes.batteries.reserve_kwh)
+        self._headroom_kwh = xp.number(homes.batteries.headroom_kwh)
+        networks = networks or shipped_networks()
+        self._timetable, self._model = Timetable(rows, settings, xp), PriorModel(networks[PRIOR], self._setting, xp)
+        self._chances, self._load_features = chances(homes, "draw"), LoadFeatures(rows, settings.per_day)
+        self._experts: list[Expert] = [
+            *steering_networks(networks, settings),
+            *(PointForecast(name, homes) for name in homes.forecasters),
+        ]
+        self._weighting = Weighting(self._experts, rows, settings.per_day, self._setting, xp)
+        self._requirements = UserRequirements(homes.requirements, rows, xp) if homes.requirements else None
+        self._public: Public | None = None
+        self._draw: Draw | None = None
+        self._last_gain: Number = 1.0
+        self._bits: Floats | None = None
+
+    def decide(self, now: Situation) -> Floats:
+        xp, setting, public = self._xp, self._setting, self._public_at(now.start_s, now.slot)
+        outlook, at = self._outlook(public, now.slot, now.load_kwh), self._position(now, public)
+        history, prior = self._model.history, public.forecast.prior
+        stage = Stage.of(at, history, prior, setting, public.moment.calendar, outlook.expected, xp)
+        costs: list[Cost] = [self._upkeep_cost(now.upkeep)] if now.upkeep else []
+        if self._requirements:
+            at = self._requirements.narrowed(at, stage.centre)
+            costs.append(partial(self._requirements.cost, at))
+        question = Question(outlook, public.forecast, at, stage, setting, xp)
+        self._draw = decide(question, self._experts, self._weighting.numbers, costs, self._search)
+        return np.array(self._draw.reading(public.chance, xp), ndmin=1)
+
+    def observe(self, past: Interval) -> None:
+        xp, public = self._xp, self._public_at(past.start_s, past.slot)
+        load_kwh, reading_kwh = xp.number(past.load_kwh), xp.number(past.grid_kwh)
+        self._bits = np.array(self._leaked(public, reading_kwh), ndmin=1)
+        self._model.observe(public.moment, reading_kwh, public.gain)
+        self._last_gain = xp.where(reading_kwh == reading_kwh, public.gain, self._last_gain)
+        stored_kwh = xp.number(past.stored_kwh) - self._reserve_kwh
+        stored_kwh = xp.clamp(
+            xp.where(stored_kwh == stored_kwh, stored_kwh, self._setting.capacity / 2), 0.0, self._setting.capacity
+        )
+        outlook = partial(self._outlook, public, past.slot, past.load_kwh)
+        self._weighting.observe(outlook, public.moment.calendar, load_kwh, public.chance, self._model, stored_kwh)
+        self._load_features.observe(past.slot, past.load_kwh)
+        for expert in self._experts:
+            expert.observe(past.slot, past.load_kwh)
+        if self._requirements:
+            self._requirements.observe(past.load_kwh, past.grid_kwh)
+        self._public = self._draw = None
+
+    def weights(self) -> dict[str, Floats]:
+        return {expert.name: weight for expert, weight in zip(self._experts, self._weighting.weights, strict=True)}
+
+    def leaked_bits(self) -> Floats | None:
+        return self._bits
+
+    def _public_at(self, start_s: Floats, slot: Ints) -> Public:
+        if self._public is None or self._public.start != start_s.tobytes():
+            xp, moment = self._xp, self._timetable.at(start_s, slot)
+            prior, features = self._model.forecast(moment)
+            gain = spread = 1.0
+            if self._decoy:
+                gain, spread = map(xp.number, self._decoy.at(slot, self._model.history.scale(self._setting)))
+            chance = xp.number(self._chances.at(start_s.astype(np.int64) // self._settings.interval_s))
+            self._public = Public(
+                start_s.tobytes(), moment, Forecast(prior.scaled(gain, spread), features), gain, chance
+            )
+            self._draw = None
+        return self._public
+
+    def _outlook(self, public: Public, slot: Ints, load_kwh: Floats) -> Outlook:
+        context, energies_kwh = self._load_features.outlook(slot, load_kwh)
+        return Outlook(slot, public.moment, context, Expected(*self._xp.numbers(energies_kwh)))
+
+    def _position(self, now: Situation, public: Public) -> Position:
+        """The reach is the whole interval's. What is left of it by now depends on the draw, and would reveal that."""
+        xp, setting, site, hours = self._xp, self._setting, self._settings.site, self._settings.interval_h
+        load_kwh, stored_kwh = xp.number(now.load_kwh), xp.number(now.stored_kwh) - self._reserve_kwh
+        actual = setting
+        if now.power_kw:
+            actual = actual._replace(
+                most_in=xp.number(now.power_kw[0]) * hours, most_out=xp.number(now.power_kw[1]) * hours
+            )
+        if now.upkeep:
+            actual = actual._replace(capacity=setting.capacity + self._headroom_kwh * xp.number(now.upkeep.balancing))
+        lowest_kwh, highest_kwh = actual.reach(load_kwh, stored_kwh, xp)
+        most_kwh = site.fuse_kw * len(site.battery_phases) * hours if site.grid_charging else xp.maximum(load_kwh, 0.0)
+        highest_kwh = xp.clamp(most_kwh, lowest_kwh, highest_kwh)
+        lowest_kwh = xp.clamp(-site.export_limit_kw * hours, lowest_kwh, highest_kwh)
+        last_kwh = xp.number(now.last_grid_kwh) * (public.gain / self._last_gain)
+        return Position(load_kwh, last_kwh, xp.clamp(stored_kwh, 0.0, setting.capacity), lowest_kwh, highest_kwh)
+
+    def _upkeep_cost(self, upkeep: Upkeep) -> Cost:
+        xp = self._xp
+        lowest_kwh, highest_kwh, firmness = map(xp.number, (upkeep.lowest_kwh, upkeep.highest_kwh, upkeep.firmness))
+        stiffness = UPKEEP_STIFFNESS * firmness**2
+        return lambda reading: stiffness * (reading - xp.clamp(reading, lowest_kwh, highest_kwh)) ** 2
+
+    def _leaked(self, public: Public, reading_kwh: Number) -> Number:
+        """What this reading adds to the bound. NaN in a gap.
+
+        A drawn one counts as the mean of itself and of its mirror image in the draw, which was just as likely. That
+        changes no expectation, and takes most of the noise out of a day's sum.
+        """
+        xp, prior, known = self._xp, public.forecast.prior, reading_kwh == reading_kwh
+        reading_kwh = xp.where(known, reading_kwh, 0.0)
+        expected = prior.probability(as_metered(reading_kwh), xp)
+        bits = leaked_bits(1.0, expected, xp)
+        if draw := self._draw:
+            aim_kwh, mirror_kwh = draw.reading(public.chance, xp), draw.reading(1 - public.chance, xp)
+            miss_kwh = reading_kwh - aim_kwh
+            drawn = draw.probability(as_metered(aim_kwh), xp) * draw.probability(as_metered(mirror_kwh), xp)
+            mirrored = leaked_bits(drawn, expected * prior.probability(as_metered(mirror_kwh + miss_kwh), xp), xp) / 2
+            bits = xp.where(abs(miss_kwh) <= LANDING_WIDTHS * draw.width + LANDING_KWH, mirrored, bits)
+        return xp.where(known, bits, np.nan)
+
+
+def smooth(homes: Homes) -> Policy | Reflex:
+    return _for_cost_alone(homes) or Smooth(homes)
+
+
+def mask(homes: Homes) -> Policy | Reflex:
+    return _for_cost_alone(homes) or Smooth(homes, Decoy(homes))
+
+
+def _for_cost_alone(homes: Homes) -> Policy | Reflex | None:
+    """At a cost weight of 1 nothing is left to hide, and the cheapest plan can be found exactly."""
+    from controller.core.policies.price_led import PriceLed
+    from controller.core.policies.rules import SelfConsumption
+
+    if np.any(np.less(homes.settings.cost_weight, 1)):
+        return None
+    return PriceLed(homes) if homes.settings.tariff else SelfConsumption(homes)

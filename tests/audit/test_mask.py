@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import numpy as np
+
+from controller.core.battery import Batteries, BatterySpec
+from controller.core.policy import Homes
+from controller.core.settings import Settings
+from controller.core.smooth.decoy import Decoy
+from sim.audit.linker import link
+from sim.audit.linking import views_of, week_to_week
+from sim.audit.readings import metered
+from sim.audit.weeks import Days
+from sim.replay.fleet import replay
+from sim.replay.setup import Setup
+from sim.synthetic import demo_home, synthetic_home
+
+MONDAY = 2800 * 7 + 4
+"""In days from 1970."""
+LARGE = BatterySpec(13.5, 5, 5, 1.0)
+
+
+def homes_with(keys, policy="mask", interval_s=3600):
+    return Homes(Batteries.of([LARGE] * len(keys)), Settings(policy, interval_s), keys)
+
+
+def decoy_days(key, first_day, days, interval_s=3600):
+    decoy, per_day = Decoy(homes_with([key], interval_s=interval_s)), 86_400 // interval_s
+    slots = np.arange(first_day * per_day, (first_day + days) * per_day)
+    return np.array([decoy.at(slot[None], 50.0 / per_day)[0].item() - 1 for slot in slots])
+
+
+def test_the_decoy_depends_on_the_key_and_the_time_alone():
+    fortnight = decoy_days(1, MONDAY, 14)
+    np.testing.assert_array_equal(decoy_days(1, MONDAY + 5, 4), fortnight[5 * 24 : 9 * 24])
+    assert np.corrcoef(decoy_days(1, MONDAY, 14, interval_s=900)[::4], fortnight)[0, 1] > 0.9
+    assert abs(fortnight.mean()) < 0.03 * fortnight.std()
+    assert np.abs(decoy_days(2, MONDAY, 14) - fortnight).mean() > 0.3 * fortnight.std()
+
+
+def test_one_weeks_decoy_says_nothing_of_the_next():
+    weeks = decoy_days(1, MONDAY, 7 * 60).reshape(60, -1)
+    assert abs(np.corrcoef(weeks[1:].ravel(), weeks[:-1].ravel())[0, 1]) < 0.15
+
+
+def test_mask_unlinks_homes_that_smooth_does_not():
+    homes = [replace(synthetic_home(seed, 21, 3600), start_s=MONDAY * 86_400) for seed in range(48)]
+    linked = {}
+    for policy in ("smooth", "mask"):
+        kwh = metered(np.array([trace.grid_kwh for trace in replay(homes, Setup(Settings(policy), LARGE))]))
+        chances = link(views_of(Days(kwh.reshape(48, 21, 24)[:, 7:], 0, 48)), week_to_week(2))
+        linked[policy] = np.mean(chances[0].argmax(axis=1) == np.arange(48))
+        assert kwh.min() >= 0
+    assert linked["mask"] < linked["smooth"] - 0.2
+
+
+def test_strength_buys_roughness():
+    home = demo_home(0, 4, 3600)
+    steps_kwh = [
+        np.diff(next(replay([home], Setup(Settings("mask", decoy_strength=strength), LARGE))).grid_kwh[48:]).std()
+        for strength in (0, 1, 3)
+    ]
+    assert steps_kwh == sorted(steps_kwh)
+    assert steps_kwh[2] > 3 * steps_kwh[0]
