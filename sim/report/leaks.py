@@ -15,13 +15,14 @@ from sim.replay.trace import Trace
 MOMENTS = 6
 APART_S = 6 * HOUR_S
 SMALLEST_JUMP_KW = 0.1
+NEAR = 0.1
 CAUSES = (
-    "The battery was empty",
-    "The battery was full",
+    "The battery was empty, or nearly",
+    "The battery was full, or nearly",
     "The load was beyond the battery’s power",  # noqa: RUF001
     "The battery may not export",
     "A limit of the site held the battery back",
-    "The policy moved the level",
+    "The policy chose to follow, to spare the charge or the bill",
     "The battery was not used",
 )
 
@@ -81,13 +82,15 @@ def _jumps(energy_kwh: Floats, scored: Bools) -> Floats:
 
 
 def _causes(trace: Trace) -> Ints:
-    """A limit also explains the jump back in the interval after it."""
-    is_low = trace.stored_kwh < (trace.battery.reserve_kwh + trace.battery.capacity_kwh) / 2
-    at_edge = trace.limits & (Limit.CHARGE_WINDOW | Limit.RESERVE) != 0
+    """A policy may stop just short of a limit. A limit also explains the jump back in the interval after it."""
+    battery, power_kw = trace.battery, trace.battery_kwh * HOUR_S / trace.interval_s
+    charge = (trace.stored_kwh - battery.reserve_kwh) / (battery.capacity_kwh - battery.reserve_kwh)
+    at_edge = (trace.limits & (Limit.CHARGE_WINDOW | Limit.RESERVE) != 0) | (np.abs(charge - 0.5) > 0.5 - NEAR)
+    near_rating = (power_kw > (1 - NEAR) * battery.charge_kw) | (-power_kw > (1 - NEAR) * battery.discharge_kw)
     at_limit = [
-        at_edge & is_low,
-        at_edge & ~is_low,
-        trace.limits & Limit.RATING != 0,
+        at_edge & (charge < 0.5),
+        at_edge & (charge >= 0.5),
+        (trace.limits & Limit.RATING != 0) | near_rating,
         trace.limits & Limit.NO_EXPORT != 0,
         trace.limits > Limit.NO_DATA,
     ]
