@@ -21,11 +21,25 @@ from sim.replay.trace import Trace
 CROWD_WARMUP_DAYS = 7
 GRID_COLUMN = "grid_kwh"
 
+Listener = Callable[[Trace, Score], None]
+
 
 def protected(
-    homes: Sequence[Recording], setup: Setup, fleet: Fleet, listeners: Sequence[Callable[[Trace, Score], None]] = ()
+    homes: Sequence[Recording], setup: Setup, fleet: Fleet, listeners: Sequence[Listener] = ()
 ) -> tuple[Target, list[Score]]:
-    """Replay the homes, and keep those that have readings after the warm-up."""
+    readings, scores = _replayed(homes, setup, fleet, listeners)
+    return Target(with_innovations(readings, setup), crowd_like(homes, readings[0].interval_s, setup, fleet)), scores
+
+
+def crowd_like(homes: Sequence[Recording], interval_s: int, setup: Setup, fleet: Fleet) -> Crowd:
+    alike = replace(setup, interval_minutes=interval_s // 60, warmup_days=min(setup.warmup_days, CROWD_WARMUP_DAYS))
+    return cache(lambda: _replayed(neighbours(homes, interval_s), alike, fleet)[0])
+
+
+def _replayed(
+    homes: Sequence[Recording], setup: Setup, fleet: Fleet, listeners: Sequence[Listener] = ()
+) -> tuple[list[Readings], list[Score]]:
+    """Of the homes that have readings after the warm-up."""
     readings, scores = [], []
     for home, trace in zip(homes, replay(homes, setup, fleet), strict=True):
         with suppress(NothingToScoreError):
@@ -34,12 +48,7 @@ def protected(
             for listener in listeners:
                 listener(trace, scores[-1])
     _check_some_left(len(homes) - len(scores), len(homes), setup.warmup_days)
-    return Target(with_innovations(readings, setup), crowd_like(homes, readings[0].interval_s, setup, fleet)), scores
-
-
-def crowd_like(homes: Sequence[Recording], interval_s: int, setup: Setup, fleet: Fleet) -> Crowd:
-    alike = replace(setup, interval_minutes=interval_s // 60, warmup_days=min(setup.warmup_days, CROWD_WARMUP_DAYS))
-    return cache(lambda: protected(neighbours(homes, interval_s), alike, fleet)[0].homes)
+    return readings, scores
 
 
 def recorded_policies(home: Recording) -> dict[str, str]:

@@ -3,7 +3,7 @@
 prices    the user's prices or labelled guesses, and yearly bills at them
 tradeoff  options side by side, and the rule that picks one
 attacks   the audit's attacks on a few homes
-usual     the same battery without Loadveil
+pieces    a quick replay of one long recording
 tally     a tradeoff from a replay as it streams by
 advice    a tradeoff over the sensible settings
 sizing    leak and cost by battery size

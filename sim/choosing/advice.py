@@ -10,18 +10,18 @@ from controller.config.periods import start_text
 from controller.errors import InputError
 from sim.audit.own_days import LEAST_DAYS
 from sim.choosing.attacks import Attacker
+from sim.choosing.pieces import in_pieces, usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.tally import ATTACKED_HOMES, basis_for
 from sim.choosing.tradeoff import Option, Tradeoff
-from sim.choosing.usual import usual_traces
 from sim.recordings.recording import Recording
-from sim.replay.engine import Run, simulate
 from sim.replay.setup import Setup
-from sim.replay.trace import Trace, trace_of
+from sim.replay.trace import Trace
 
 TUNABLE_POLICIES = ("smooth", "mask")
-TRIED = {"cost_weight": (0.0, 0.2, 0.35, 0.5, 0.65, 0.8), "veil_strength": (1.0, 2.0), "decoy_strength": (0.0, 1.0)}
-"""A decoy of strength 0 is `smooth`, and any other is `mask`."""
+TRIED = {"cost_weight": (0.0, 0.25, 0.4, 0.5, 0.7), "veil_strength": (1.0,), "decoy_strength": (0.0, 1.0)}
+"""A decoy of strength 0 is `smooth`, and any other is `mask`. A stronger veil trades money for privacy just as a
+lower cost weight does, so one value of it is enough."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class Advice:
 def advise(
     homes: Sequence[Recording], prices: Prices, tried: Mapping[str, Sequence[float]], budget: float | None
 ) -> Advice:
-    """`tried` has the values of each setting in `TRIED`. What the battery does without Loadveil is an option too."""
+    """`tried` has the values of each setting in `TRIED`. A policy that does not hide is the last resort."""
     basis, homes = basis_for(homes[:ATTACKED_HOMES], prices)
-    attacker = Attacker(homes, prices.setup, samples=True)
+    attacker = Attacker(homes, prices.setup, ranks_only=True)
     tuned = [_tuned(prices.setup, dict(zip(tried, values, strict=True))) for values in product(*tried.values())]
-    by_setting = zip(*(_in_one_batch(home, tuned) for home in homes), strict=True)
+    by_setting = zip(*(in_pieces(home, tuned, tuple(tried)) for home in homes), strict=True)
     runs = [
-        (setup, list(each))
-        for setup, each in (*zip(tuned, by_setting, strict=True), *usual_traces(homes, prices.setup))
+        (setup, list(traces))
+        for setup, traces in (*zip(tuned, by_setting, strict=True), *usual_traces(homes, prices.setup))
     ]
 
     if (bare_leak := attacker.leak(runs[0][1], unprotected=True)) is None:
@@ -76,7 +76,9 @@ def advise(
             f"advice needs {LEAST_DAYS} days of readings after the warm-up, and there are {basis.days:.2g}"
         )
     options = [Option(setup, fmean(map(prices.yearly_bill, traces)), attacker.leak(traces)) for setup, traces in runs]
-    tradeoff = Tradeoff(basis.with_leak(bare_leak), options, budget=budget)
+    tradeoff = Tradeoff(basis.with_leak(bare_leak), options[: len(tuned)], options[len(tuned) :], budget)
+    if not tradeoff.is_affordable(tradeoff.recommended):
+        tradeoff = replace(tradeoff, options=options, references=())
     setup, traces = runs[options.index(tradeoff.recommended)]
     return Advice(tradeoff.with_audit(attacker.audit(setup, traces)), traces)
 
@@ -91,11 +93,6 @@ def _tuned(setup: Setup, values: dict[str, Any]) -> Setup:
     return replace(setup, settings=replace(setup.settings, **values)).with_policy(
         "mask" if values["decoy_strength"] else "smooth"
     )
-
-
-def _in_one_batch(home: Recording, setups: Sequence[Setup]) -> list[Trace]:
-    run = Run(home, setups[0].battery)
-    return [trace_of(run, setup, simulate([run], setup)[0]) for setup in setups]
 
 
 def _price_lines(prices: Prices) -> list[str]:

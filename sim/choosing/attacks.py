@@ -7,6 +7,7 @@ import numpy as np
 
 from sim.audit.auditor import Auditor, Target, spread_evenly
 from sim.audit.findings import Audit, UnsupportedError
+from sim.audit.innovation import with_innovations
 from sim.audit.options import ATTACKS, USUAL_LAG_S, AttackOptions
 from sim.audit.readings import Readings
 from sim.audit.surprise import surprise
@@ -17,34 +18,41 @@ from sim.replay.policies import decides_in_batches
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
 
-SAMPLED_FORTNIGHTS = 6
+SAMPLED_FORTNIGHTS = 5
 
 
 class Attacker:
-    """With `samples`, a leak is measured on part of a long recording: enough to rank many options, and much faster."""
+    """With `ranks_only`, a leak is measured on part of a long recording, and without the policy's prior.
 
-    def __init__(self, homes: Sequence[Recording], setup: Setup, *, samples: bool = False) -> None:
+    That is enough to rank many options, and much faster.
+    """
+
+    def __init__(self, homes: Sequence[Recording], setup: Setup, *, ranks_only: bool = False) -> None:
         self._homes = {home.meter_id: home for home in homes}
-        self._warmup_days, self._samples = setup.warmup_days, samples
+        self._setup, self._ranks_only = setup, ranks_only
 
     def leak(self, traces: Sequence[Trace], *, unprotected: bool = False) -> float | None:
         """The share of out-of-the-ordinary use that is rebuilt, if there are enough days to train an attacker."""
         homes = [home.unprotected() if unprotected else home for home in self._readings(traces)]
+        if self._ranks_only:
+            homes = list(map(_sampled, homes))
+        elif not unprotected:
+            homes = with_innovations(homes, self._setup.with_policy(traces[0].policy))
         try:
-            (found,) = surprise([_sampled(home) if self._samples else home for home in homes], None).measures
+            (found,) = surprise(homes, None).measures
         except UnsupportedError:
             return None
         return max(found.value, 0.0)
 
     def audit(self, setup: Setup, traces: Sequence[Trace]) -> Audit:
-        """On all their days. The routine attack replays a crowd, which is too slow for a policy without batches."""
+        """At full strength. The routine attack replays a crowd, which is too slow for a policy without batches."""
         names = tuple(name for name in ATTACKS if name != "routine" or decides_in_batches(setup))
         crowd = crowd_like([self._homes[trace.meter_id] for trace in traces], traces[0].interval_s, setup, Fleet())
-        auditor = Auditor(AttackOptions(names, USUAL_LAG_S, None))
-        return auditor.audit(setup.settings.policy, Target(self._readings(traces), crowd))
+        target = Target(with_innovations(self._readings(traces), setup), crowd)
+        return Auditor(AttackOptions(names, USUAL_LAG_S, None)).audit(setup.settings.policy, target)
 
     def _readings(self, traces: Sequence[Trace]) -> list[Readings]:
-        return [Readings.of(trace, self._homes[trace.meter_id], self._warmup_days) for trace in traces]
+        return [Readings.of(trace, self._homes[trace.meter_id], self._setup.warmup_days) for trace in traces]
 
 
 def _sampled(home: Readings) -> Readings:

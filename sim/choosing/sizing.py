@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Any
 
 from sim.choosing.attacks import Attacker
+from sim.choosing.pieces import usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.tally import ATTACKED_HOMES, basis_for
 from sim.choosing.tradeoff import Basis, Option, Tradeoff
-from sim.choosing.usual import usual_traces
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet, replay
 from sim.replay.scores import Score, geometric_mean, score
@@ -131,7 +131,7 @@ def sweep(
         if len(first_traces) < ATTACKED_HOMES * len(sizes):
             first_traces.append(trace)
 
-    attacker = Attacker(homes, setup, samples=True)
+    attacker = Attacker(homes, setup, ranks_only=True)
     basis = basis.with_leak(attacker.leak(first_traces[:: len(sizes)], unprotected=True))
     results = [
         _size(*size, scores[index :: len(sizes)], attacker.leak(first_traces[index :: len(sizes)]), hardware, basis)

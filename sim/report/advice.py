@@ -41,6 +41,9 @@ def _why(advice: Advice) -> str:
     if not tradeoff.is_affordable(best):
         cost = tradeoff.basis.prices.money(tradeoff.cost(best))
         sentences.append(f"For {cost} a year the leak would be {percent(best.leak)}: --budget sets your own limit.")
+    for usual in tradeoff.references:
+        if (usual.leak or 0.0) <= (chosen.leak or 0.0) and tradeoff.is_affordable(usual):
+            sentences.append(f"Here {usual.policy} leaks no more to this attacker, though it hides only by chance.")
     if chosen.policy != "mask":
         sentences.append("If you mind most about being recognised, use --policy mask: the leak does not measure that.")
     return " ".join(sentences)

@@ -25,12 +25,14 @@ class PolicySummary:
     share_at_limit: float
     cycles_a_day: float
     losses_kwh_a_year: float
+    bits_a_day: float | None
     roughness_bins: list[tuple[str, int]]
     at_limit_bins: list[tuple[str, int]]
     roughest: list[Score]
 
 
 def summarise(scores: Sequence[Score]) -> PolicySummary:
+    bounds = [each.bits_a_day for each in scores if each.bits_a_day is not None]
     return PolicySummary(
         policy=scores[0].policy,
         homes=len(scores),
@@ -40,6 +42,7 @@ def summarise(scores: Sequence[Score]) -> PolicySummary:
         share_at_limit=float(np.mean([each.share_at_limit for each in scores])),
         cycles_a_day=float(np.mean([each.cycles / each.days for each in scores])),
         losses_kwh_a_year=float(np.mean([each.losses_kwh / each.days for each in scores])) * YEAR_DAYS,
+        bits_a_day=float(np.mean(bounds)) if bounds else None,
         roughness_bins=_histogram([each.roughness_ratio for each in scores], ROUGHNESS_EDGES),
         at_limit_bins=_histogram([each.share_at_limit for each in scores], AT_LIMIT_EDGES),
         roughest=sorted(scores, key=lambda each: -each.roughness_ratio)[:ROUGHEST_HOMES],

@@ -11,13 +11,13 @@ from sim.report.wording import LEAK_EXPLAINED, percent, roughness_text
 
 
 def size_text(sizing: Sizing) -> str:
-    rows = [["", "leak", "cost a year", "hardware", "bill", "at a limit", "roughness left", ""]]
+    rows = [["", "leak", "cost a year", "hardware", "bill", "roughness left", ""]]
     rows += [
         [
             size.name,
             percent(size.leak),
             *(f"{size.yearly_cost:z,.0f}", f"{size.yearly_hardware:,.0f}", f"{size.yearly_bill_change:+z,.0f}"),
-            *(percent(size.share_at_limit), roughness_text(size.roughness_ratio)),
+            roughness_text(size.roughness_ratio),
             "<- recommended" * (size is sizing.recommended),
         ]
         for size in sizing.sizes

@@ -11,9 +11,9 @@ from controller.config.schema import PrivacySection, TariffSection
 from controller.core.tariff import Tariff
 from sim.audit.answers import answers, headline
 from sim.audit.findings import Audit, Finding, Skipped
+from sim.choosing.pieces import usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.tradeoff import Basis, Option, Tradeoff
-from sim.choosing.usual import usual_traces
 from sim.commands import main
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup
@@ -36,7 +36,7 @@ def sim(tmp_path, capfd):
 
 
 def test_the_flags_and_the_config_reproduce_the_advice(sim):
-    advice = json.loads(sim("advise", *NIGHT_RATE, "--veil-strength", "1", "--json")[1])
+    advice = json.loads(sim("advise", *NIGHT_RATE, "--json")[1])
     chosen = advice["recommended"]
     assert chosen["savings_kept"] >= 0.9
     assert chosen["leak"] < min(each["leak"] for each in advice["options"] if each["savings_kept"] >= 0.9) + 0.001
@@ -49,7 +49,7 @@ def test_the_flags_and_the_config_reproduce_the_advice(sim):
 
 
 def test_without_prices_the_guesses_are_named_and_the_answers_come_first(sim):
-    _, text = sim("advise", "--policy", "smooth", "--veil-strength", "1")
+    _, text = sim("advise", "--policy", "smooth", "--cost-weight", "0.5", "--veil-strength", "1")
     text = " ".join(text.split())
     assert text.index("which home this is") < text.index("at guessed prices") < text.index("price = 0.3 # a guess")
 

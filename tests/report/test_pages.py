@@ -177,11 +177,11 @@ def test_after_back_the_chooser_names_the_home_that_is_shown(show):
 
 
 def test_the_advice_shows_its_config(report, show):
-    command = f"advise week --policy smooth --veil-strength 1 {NIGHT_RATE}"
+    command = f"advise week --policy smooth --cost-weight 0.5 {NIGHT_RATE}"
     page, advice = show(command), report(command)[1]
     assert page.inner_text("#config") == advice["recommended"]["config"]
     assert "EUR for the same battery without Loadveil" in page.inner_text("#cost")
-    assert page.locator("#options tr").count() == len(advice["options"]) + 2
+    assert page.locator("#options tr").count() == 5
 
 
 @pytest.mark.parametrize("command", ["replay", "size --capacities 2 --powers 2", "audit"])

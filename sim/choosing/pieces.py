@@ -1,0 +1,61 @@
+"""Replays one long recording quickly, as pieces side by side in one batch.
+
+A step costs a batch little more than it costs one row. Each piece starts early, so that the policy has learnt the home
+and the charge has settled when its own part begins. The bill then comes close to that of one unbroken run.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from models.days import DAY_S
+from sim.choosing.tradeoff import USUAL_POLICIES
+from sim.recordings.recording import Recording
+from sim.replay.engine import WEIGHT, Outcome, Run, simulate
+from sim.replay.fleet import replay
+from sim.replay.setup import Setup
+from sim.replay.timeline import Timeline
+from sim.replay.trace import Trace, trace_of
+
+PIECE_DAYS, LEAD_IN_DAYS = 28, 14
+MOST_HOMES_IN_PIECES = 4
+"""More make a batch of their own."""
+
+
+def usual_traces(homes: Sequence[Recording], setup: Setup) -> Iterator[tuple[Setup, Iterable[Trace]]]:
+    """What the same battery does without Loadveil."""
+    for usual in map(setup.with_policy, USUAL_POLICIES):
+        is_batch = len(homes) > MOST_HOMES_IN_PIECES
+        yield usual, replay(homes, usual) if is_batch else [in_pieces(home, [usual])[0] for home in homes]
+
+
+def in_pieces(home: Recording, setups: Sequence[Setup], varied: Sequence[str] = ()) -> list[Trace]:
+    """A trace for each setup. They differ only in the settings named in `varied`, and the last one's policy runs."""
+    piece_rows, lead_in_rows = (days * DAY_S // home.step_s for days in (PIECE_DAYS, LEAD_IN_DAYS))
+    firsts = range(0, max(len(home.load_kwh) - lead_in_rows, 1), piece_rows)
+    pieces = [home.part(first, first + lead_in_rows + piece_rows) for first in firsts]
+    setup, interval_s = setups[-1], setups[-1].settings_for(home).interval_s
+    by_row: dict[str, Any] = {
+        name: np.tile([getattr(each.settings, name) for each in setups], len(pieces)) for name in varied
+    }
+    runs = [Run(piece, setup.battery) for piece in pieces for _ in setups]
+    outcomes = simulate(runs, replace(setup, settings=replace(setup.settings, **by_row)))
+    whole, parts = Timeline.of(home, interval_s), [Timeline.of(piece, interval_s) for piece in pieces]
+    return [
+        trace_of(Run(home, setup.battery), each, _joined(whole, parts, outcomes[index :: len(setups)]))
+        for index, each in enumerate(setups)
+    ]
+
+
+def _joined(whole: Timeline, parts: Sequence[Timeline], outcomes: Sequence[Outcome]) -> Outcome:
+    """Each piece takes over where the one before it ends. A series has a value for each row or for each interval."""
+    joined = {name: values for name, values in outcomes[0].items() if not name.startswith(WEIGHT)}
+    for part, outcome in zip(parts[1:], outcomes[1:], strict=True):
+        for name, so_far in joined.items():
+            per_interval = len(outcome[name]) // part.intervals
+            first = (part.start_s - whole.start_s) // whole.interval_s * per_interval
+            taken_over = len(so_far) - per_interval  # The last interval of a piece may be incomplete.
+            joined[name] = np.append(so_far[:taken_over], outcome[name][taken_over - first :])
+    return joined
