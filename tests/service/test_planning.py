@@ -68,7 +68,8 @@ def test_the_weights_are_rebuilt_from_the_history(site):
             return bench.run(loop, 1)[-1].status.weights
 
     dice = random.Random(0)
-    rows = [Row(MONDAY_S - 1800 * age, 1800, dice.random(), 0.5, 2.0) for age in range(1, 200)]
+    # A home that exports is weighed differently from one that is not known to.
+    rows = [Row(MONDAY_S - 1800 * age, 1800, dice.uniform(-0.3, 1), 0.4, 2.0) for age in range(1, 200)]
     learnt = weights(rows)
     assert learnt == weights(rows)
     assert learnt != pytest.approx(weights([]), abs=0.01)
