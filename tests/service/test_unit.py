@@ -11,7 +11,7 @@ def run(*words):
 def test_the_unit_is_valid_and_hardened(program, tmp_path):
     unit, analyze = tmp_path / "loadveil.service", program("systemd-analyze")
     text = (SYSTEMD / unit.name).read_text()
-    unit.write_text(text.replace("/usr/local/bin/loadveil", program("true")).replace("/bin/kill", program("true")))
+    unit.write_text(text.replace("/usr/local/bin/loadveil", program("true")))
     verified = run(analyze, "verify", "--recursive-errors=no", unit)
     assert verified.returncode == 0, verified.stderr
     assert run(analyze, "security", "--offline=true", "--threshold=20", unit).returncode == 0

@@ -49,7 +49,7 @@ class Container:
 
     def run(self, script):
         outcome = self.attempt(script)
-        assert outcome.returncode == 0, outcome.stdout
+        assert outcome.returncode == 0, self.attempt("journalctl --unit=loadveil --lines=30").stdout
         return outcome.stdout
 
     def put(self, path):
