@@ -59,6 +59,14 @@ class Container:
         status = json.loads(self.run("loadveil status --json"))
         return status["mode"] == "steering" and not status["fault"] and not status["warnings"]
 
+    def age(self, intervals, writes):
+        """Give a stopped 0.2.0 an earlier history, and counted writes, of which a Victron needs none."""
+        with closing(sqlite3.connect(self.root / "var/lib/loadveil/state.db")) as database, database:
+            (first_s,) = database.execute("SELECT min(start_s) FROM history").fetchone()
+            rows = [(first_s - 60 * number, 0.015 + number % 7 / 1e4) for number in range(1, intervals + 1)]
+            database.executemany("INSERT INTO history VALUES (?, 60, ?, 0.015, 2, 1, 0)", rows)
+            database.execute("UPDATE memo SET json = json_set(json, '$.writes', json(?))", [json.dumps(writes)])
+
     def stored(self):
         """The format, the memo and the rows, read without Loadveil."""
         with closing(sqlite3.connect(f"file:{self.root}/var/lib/loadveil/state.db?mode=rw", uri=True)) as database:
@@ -167,9 +175,12 @@ def test_a_gateway_is_upgraded_rolled_back_and_restored(
 
     gateway.run(by_script("old"))
     (gateway.root / "etc/loadveil/config.toml").write_text(config_text)
-    gateway.run("systemctl start loadveil; sleep 190; systemctl restart loadveil")
+    gateway.run("systemctl start loadveil; sleep 190; systemctl stop loadveil")
+    assert len(gateway.stored()[2]) >= 2
+    gateway.age(intervals=10_000, writes={"mode": 7})
+    gateway.run("systemctl start loadveil")
     check(False, 1)
-    assert len(history) >= 2
+    assert len(history) > 10_000 and known[1]["writes"]
     plant.control_since_last_asked()
 
     fail_to_upgrade()
