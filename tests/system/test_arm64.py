@@ -37,18 +37,19 @@ def test_it_starts_and_steers(
     plant = start_plant(options=["--meter-port=15020", "--battery-port=15021"])
 
     def is_protected():
+        """Without a warning, so by a decision that came in time. Under emulation the first may not."""
         assert service.poll() is None
         status = ask(StateDir(tmp_path / "state"))
-        return status and status.protection == "full" and status.weights and status
+        return status and status.protection == "full" and status.weights and not status.warnings and status
 
     emulated = [program("qemu-aarch64-static"), "-cpu", "cortex-a72", "-L", root, root / "usr/bin" / python, "-IS"]
     command = [tmp_path / "opt/loadveil/package/bin/loadveil", "run", "--config", tmp_path / "config.toml"]
     with subprocess.Popen([*emulated, *command]) as service:
         try:
-            print(status := eventually(is_protected))
+            print(eventually(is_protected))
         finally:
             service.terminate()
-    assert (status.warnings, service.returncode) == ((), 0)
+    assert service.returncode == 0
     control = plant.control_since_last_asked()
     assert "steered" in control and control[-1] == "own control"
     assert plant.summary().endswith("Violations: none.")
