@@ -7,6 +7,7 @@ HOME_ASSISTANT := build/home-assistant
 
 demo: .venv/installed
 	$(BIN)/sim replay --report demo.html
+	@echo "The same, with charts: demo.html"
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto

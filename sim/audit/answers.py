@@ -14,7 +14,7 @@ class Question(NamedTuple):
     attacks: tuple[str, ...]
     """What the keys of its findings start with."""
     signs: tuple[str, ...] = ()
-    """Measures with no attacker behind them. They can show a leak, but never that there is none."""
+    """Measures that are untrained, or of one appliance. They can show a leak, but never that there is none."""
 
 
 QUESTIONS = (
@@ -24,8 +24,8 @@ QUESTIONS = (
         "use",
         "what you are using",
         "Surprise",
-        ("load", "surprise", "appliance"),
-        ("mi_", "faint_copy", "edge_recall", "export_register"),
+        ("load", "surprise"),
+        ("mi_", "faint_copy", "edge_recall", "export_register", "appliance"),
     ),
     Question("identity", "which home this is", "Identity", ("linked", "buchmann")),
 )

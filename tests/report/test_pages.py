@@ -182,6 +182,8 @@ def test_the_advice_shows_its_config(report, show):
     assert page.inner_text("#config") == advice["recommended"]["config"]
     assert "EUR for the same battery without Loadveil" in page.inner_text("#cost")
     assert page.locator("#options tr").count() == 5
+    page.locator(".weights").press("End")
+    assert "general" in page.inner_text(".weights output")
 
 
 @pytest.mark.parametrize("command", ["replay", "size --capacities 2 --powers 2", "audit"])
