@@ -4,35 +4,55 @@ A step costs a batch little more than it costs one row. Each piece starts early,
 and the charge has settled when its own part begins. The bill then comes close to that of one unbroken run.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from controller.core.battery import BatterySpec
 from models.days import DAY_S
 from sim.choosing.tradeoff import USUAL_POLICIES
 from sim.recordings.recording import Recording
 from sim.replay.engine import WEIGHT, Outcome, Run, simulate
-from sim.replay.fleet import replay
+from sim.replay.fleet import Fleet, replay
+from sim.replay.policies import decides_in_batches
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
 from sim.replay.trace import Trace, trace_of
 
 PIECE_DAYS, LEAD_IN_DAYS = 28, 14
+QUICK_LEARNERS = ("smooth", "mask", *USUAL_POLICIES)
 MOST_HOMES_IN_PIECES = 4
 """More make a batch of their own."""
 
 
-def usual_traces(homes: Sequence[Recording], setup: Setup) -> Iterator[tuple[Setup, Iterable[Trace]]]:
+def usual_traces(homes: Sequence[Recording], setup: Setup) -> Iterator[tuple[Setup, Iterator[Trace]]]:
     """What the same battery does without Loadveil."""
     for usual in map(setup.with_policy, USUAL_POLICIES):
-        is_batch = len(homes) > MOST_HOMES_IN_PIECES
-        yield usual, replay(homes, usual) if is_batch else [in_pieces(home, [usual])[0] for home in homes]
+        yield usual, by_battery(homes, usual, [setup.battery], Fleet())
+
+
+def by_battery(
+    homes: Sequence[Recording], setup: Setup, batteries: Sequence[BatterySpec], fleet: Fleet
+) -> Iterator[Trace]:
+    """Each home's trace with each battery."""
+    if not _suits_pieces(homes, setup):
+        return replay([home for home in homes for _ in batteries], setup, fleet, [*batteries] * len(homes))
+    setups = [replace(setup, battery=battery) for battery in batteries]
+    return (trace for home in homes for trace in in_pieces(home, setups))
+
+
+def _suits_pieces(homes: Sequence[Recording], setup: Setup) -> bool:
+    is_known = setup.settings.policy in QUICK_LEARNERS and decides_in_batches(setup)
+    return is_known and len(homes) <= MOST_HOMES_IN_PIECES
 
 
 def in_pieces(home: Recording, setups: Sequence[Setup], varied: Sequence[str] = ()) -> list[Trace]:
-    """A trace for each setup. They differ only in the settings named in `varied`, and the last one's policy runs."""
+    """A trace for each setup. They differ only in their battery and the settings named in `varied`.
+
+    The last one's policy runs.
+    """
     piece_rows, lead_in_rows = (days * DAY_S // home.step_s for days in (PIECE_DAYS, LEAD_IN_DAYS))
     firsts = range(0, max(len(home.load_kwh) - lead_in_rows, 1), piece_rows)
     pieces = [home.part(first, first + lead_in_rows + piece_rows) for first in firsts]
@@ -40,11 +60,11 @@ def in_pieces(home: Recording, setups: Sequence[Setup], varied: Sequence[str] = 
     by_row: dict[str, Any] = {
         name: np.tile([getattr(each.settings, name) for each in setups], len(pieces)) for name in varied
     }
-    runs = [Run(piece, setup.battery) for piece in pieces for _ in setups]
+    runs = [Run(piece, each.battery) for piece in pieces for each in setups]
     outcomes = simulate(runs, replace(setup, settings=replace(setup.settings, **by_row)))
     whole, parts = Timeline.of(home, interval_s), [Timeline.of(piece, interval_s) for piece in pieces]
     return [
-        trace_of(Run(home, setup.battery), each, _joined(whole, parts, outcomes[index :: len(setups)]))
+        trace_of(Run(home, each.battery), each, _joined(whole, parts, outcomes[index :: len(setups)]))
         for index, each in enumerate(setups)
     ]
 

@@ -7,12 +7,12 @@ from statistics import fmean
 from typing import Any
 
 from sim.choosing.attacks import Attacker
-from sim.choosing.pieces import usual_traces
+from sim.choosing.pieces import by_battery, usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.tally import ATTACKED_HOMES, basis_for
 from sim.choosing.tradeoff import Basis, Option, Tradeoff
 from sim.recordings.recording import Recording
-from sim.replay.fleet import Fleet, replay
+from sim.replay.fleet import Fleet
 from sim.replay.scores import Score, geometric_mean, score
 from sim.replay.trace import Trace
 
@@ -126,7 +126,7 @@ def sweep(
     batteries = [replace(setup.battery, capacity_kwh=kwh, charge_kw=kw, discharge_kw=kw) for kwh, kw in sizes]
     scores: list[Score] = []
     first_traces: list[Trace] = []
-    for trace in replay([home for home in homes for _ in sizes], setup, fleet, batteries * len(homes)):
+    for trace in by_battery(homes, setup, batteries, fleet):
         scores.append(score(trace, setup))
         if len(first_traces) < ATTACKED_HOMES * len(sizes):
             first_traces.append(trace)
