@@ -108,7 +108,8 @@ class ResponseMonitor:
     def __init__(self, battery: BatteryProfile, lag_s: float | None, skew_s: float | None) -> None:
         self._takes_grid_target = battery.takes == "grid-target"
         self._command_period_s = battery.command_period_s
-        self._lags_s = deque([USUAL_LAG_S if lag_s is None else lag_s], maxlen=MEASUREMENTS_KEPT)
+        # A known lag counts twice, since the first move after a take-over may be one that was already under way.
+        self._lags_s = deque([USUAL_LAG_S] if lag_s is None else [lag_s] * 2, maxlen=MEASUREMENTS_KEPT)
         self._skews_s = deque([] if skew_s is None else [(skew_s, skew_s)], maxlen=MEASUREMENTS_KEPT)
         """Each as the range that it lies in."""
         self._soonest_s: deque[float] = deque(maxlen=MEASUREMENTS_KEPT)
