@@ -15,7 +15,7 @@ from models.load_features import CHECKPOINTS_H, Expected
 from models.prior import BITS_PER_NAT, WH, MeterHistory, Prior, Setting
 from models.public_features import Calendar
 
-LEAK_PRICE, COST_PRICE = 4.6, 58.0
+LEAK_PRICE, COST_PRICE = 6.2, 88.0
 """The defaults."""
 LARGEST_COST_PRICE = 1000.0
 PLAIN_BILL_SHARE = 0.1
