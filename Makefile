@@ -1,5 +1,6 @@
 # Every target sets up what it needs in .venv.
-PYTHON ?= python3
+# LiteRT has no build for Python 3.15 yet. Where the version in .python-version is missing, as on Debian, python3 serves.
+PYTHON ?= $(or $(shell command -v python$(file < .python-version)),python3)
 BIN := .venv/bin
 HOME_ASSISTANT := build/home-assistant
 

@@ -24,8 +24,8 @@ from typing import Any
 from controller.errors import InputError, RunError
 from controller.field.status_report import locate_state
 from controller.service.control import ownership
-from controller.service.custody import OWED
-from controller.service.events import Kind, moment
+from controller.service.events import EventKind, moment
+from controller.service.handover import PENDING_FILE
 from controller.service.state_copy import BEFORE_UPGRADE, ROLLED_BACK, StateCopy
 from controller.service.state_dir import StateDir
 from controller.service.store import FILE, VERSION
@@ -187,13 +187,13 @@ class Gateway:
     def _go_back(self, old: Version, why: str, *, start: bool, trusts_state: bool) -> None:
         state = self._state()
         self._run("systemctl", "stop", "loadveil")
-        if (state.path / OWED).exists():  # If this fails too, the record stays and the service keeps trying.
+        if (state.path / PENDING_FILE).exists():  # If this fails too, the record stays and the service keeps trying.
             self._run(old.command, "release", "--config", self._config, "--state-dir", state.path)
         try:
             if state.path.exists():
                 with ownership(state):
                     older = _state_for(old, state, trusts_newer=trusts_state)
-                    older.add_event(moment(time.time(), Kind.ROLLBACK, why))
+                    older.add_event(moment(time.time(), EventKind.ROLLBACK, why))
                     older.write(state)
             self._switch_to(old)
             (state.path / BEFORE_UPGRADE).unlink(missing_ok=True)

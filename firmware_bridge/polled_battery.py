@@ -41,7 +41,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Step:
+class PreparedWrite:
     """One of the profile's writes, with its values worked out."""
 
     write: Write
@@ -182,10 +182,10 @@ class PolledBattery:
                 wanted[name] = None
         return wanted
 
-    def _due_steps(self, writes: Iterable[Write], values: Values, *, is_command: bool) -> list[Step]:
+    def _due_steps(self, writes: Iterable[Write], values: Values, *, is_command: bool) -> list[PreparedWrite]:
         now_s = self._clock.monotonic()
         held = {name: written.value for name, written in self._written.items()}
-        steps: list[tuple[Step, bool]] = []
+        steps: list[tuple[PreparedWrite, bool]] = []
         for write in writes:
             if write.when and flag(write.when, {**values, **held}) is False:
                 continue
@@ -193,12 +193,12 @@ class PolledBattery:
             is_stale = write.repeat and any(
                 now_s - self._written[name].at_s >= self._profile.refresh_s for name in wanted.keys() & self._written
             )
-            steps.append((Step(write, wanted), is_stale or bool(_differing(wanted, held))))
+            steps.append((PreparedWrite(write, wanted), is_stale or bool(_differing(wanted, held))))
             held |= wanted
         is_any_due = not is_command or any(is_due for _, is_due in steps)
         return [step for step, is_due in steps if is_due or (step.write.always and is_any_due)]
 
-    def _send(self, steps: Sequence[Step], *, is_command: bool) -> None:
+    def _send(self, steps: Sequence[PreparedWrite], *, is_command: bool) -> None:
         for name in (name for step in steps for name in step.values):
             storage = self._profile.points[name].storage
             if storage.may_wear and not self._budget(name, storage):
@@ -214,22 +214,22 @@ class PolledBattery:
                 self._warnings = tuple(dict.fromkeys((*self._warnings, step.write.if_refused)))
             self._clock.sleep(step.write.wait_s)
 
-    def _joined(self, steps: Iterable[Step]) -> list[Step]:
+    def _joined(self, steps: Iterable[PreparedWrite]) -> list[PreparedWrite]:
         """Plain writes to neighbours go in one request, so that they take effect together."""
-        joined: list[Step] = []
+        joined: list[PreparedWrite] = []
         for step in steps:
             if joined and self._can_join(joined[-1], step):
-                joined[-1] = Step(step.write, {**joined[-1].values, **step.values})
+                joined[-1] = PreparedWrite(step.write, {**joined[-1].values, **step.values})
             else:
                 joined.append(step)
         return joined
 
-    def _can_join(self, first: Step, second: Step) -> bool:
+    def _can_join(self, first: PreparedWrite, second: PreparedWrite) -> bool:
         if first.write.wait_s or any(step.write.block or step.write.if_refused for step in (first, second)):
             return False
         return self._points.joins(list(first.values)[-1], next(iter(second.values)))
 
-    def _write(self, step: Step, *, may_answer_later: bool) -> None:
+    def _write(self, step: PreparedWrite, *, may_answer_later: bool) -> None:
         now_s = self._clock.monotonic()
         # Until a write is answered, the device may hold either value, so nothing is assumed of it.
         replaced = {name: self._written.pop(name) for name in step.values if name in self._written}

@@ -43,7 +43,7 @@ Node = Scalar | list["Node"]
 
 
 @dataclass(frozen=True)
-class Entry:
+class SmlEntry:
     status: int | None
     unit: int | None
     scaler: int
@@ -57,7 +57,7 @@ class Entry:
         )
 
 
-Entries = dict[tuple[int, ...], Entry]
+Entries = dict[tuple[int, ...], SmlEntry]
 
 
 class SmlParser:
@@ -122,12 +122,12 @@ def _node(data: bytes, start: int, depth: int) -> tuple[Node, int]:
     return children, position
 
 
-def _entries(node: Node) -> Iterator[tuple[tuple[int, ...], Entry]]:
+def _entries(node: Node) -> Iterator[tuple[tuple[int, ...], SmlEntry]]:
     match node:
         case [Scalar() as name, Scalar() as status, _, Scalar() as unit, Scalar() as scaler, Scalar() as value, _] if (
             name.kind == OCTETS and len(name.data) == 6
         ):
-            yield tuple(name.data[2:5]), Entry(status.number, unit.number, scaler.number or 0, value)
+            yield tuple(name.data[2:5]), SmlEntry(status.number, unit.number, scaler.number or 0, value)
         case list():
             for child in node:
                 yield from _entries(child)

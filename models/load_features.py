@@ -60,7 +60,7 @@ CLASS_PRIOR = 3.0
 CONTEXT_SIZE = 7 * (len(WINDOW_EDGES) - 1) + len(TRENDS) + RECENT_INTERVALS + 1 + 4 * len(FOLLOWING_BINS)
 
 
-class Outlook(NamedTuple):
+class LoadOutlook(NamedTuple):
     """The view from one interval."""
 
     context: Floats
@@ -116,12 +116,12 @@ class LoadFeatures:
         self._following = np.zeros((homes, CLASSES.max() + 1, 2 * len(FOLLOWING_BINS)), dtype=np.float32)
         self._slot: bytes | None = None
 
-    def outlook(self, slot: Ints, load_kwh: Floats) -> Outlook:
+    def outlook(self, slot: Ints, load_kwh: Floats) -> LoadOutlook:
         """The view from `slot`, whose own load is `load_kwh`."""
         self._move_to(slot)
         classes = CLASSES[self._bin, LEVEL_EDGES.searchsorted(load_kwh / self._scale_kwh)]
         following = self._following[self._rows[:, None], classes].reshape(len(slot), -1)
-        return Outlook(np.concatenate([self._context, following], axis=1), self._energies_kwh)
+        return LoadOutlook(np.concatenate([self._context, following], axis=1), self._energies_kwh)
 
     def observe(self, slot: Ints, load_kwh: Floats) -> None:
         """Take in one interval. A gap changes nothing."""

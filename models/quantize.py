@@ -25,14 +25,14 @@ class ExportError(RuntimeError):
     """The int8 model does not compute what its float original does."""
 
 
-class Grid(NamedTuple):
+class Quantization(NamedTuple):
     """An int8 tensor's meaning: `value = scale * (code - zero_point)`."""
 
     scale: float
     zero_point: int
 
     @classmethod
-    def covering(cls, low: float, high: float) -> "Grid":
+    def covering(cls, low: float, high: float) -> "Quantization":
         low, high = min(low, 0.0), max(high, 1e-6)
         scale = (high - low) / 255
         return cls(scale, round(-128 - low / scale))
@@ -55,8 +55,8 @@ def export_int8(layers: Sequence[Layer], samples: Floats, tolerance: float = 0.1
     """
     reached = activations(layers, samples)
     reached[-1] = reached[-1].clip(-largest, largest)
-    hidden = [Grid.covering(0.0, float(np.quantile(values, 1 - CLIPPED_SHARE))) for values in reached[1:-1]]
-    first, last = (Grid.covering(float(values.min()), float(values.max())) for values in (samples, reached[-1]))
+    hidden = [Quantization.covering(0.0, float(np.quantile(values, 1 - CLIPPED_SHARE))) for values in reached[1:-1]]
+    first, last = (Quantization.covering(float(values.min()), float(values.max())) for values in (samples, reached[-1]))
     content = _flatbuffer(layers, [first, *hidden, last])
     error = np.sqrt(np.mean((Int8Model(content)(samples) - reached[-1]) ** 2))
     if not error <= tolerance * np.sqrt(np.mean(reached[-1] ** 2)) + last.scale:
@@ -64,7 +64,7 @@ def export_int8(layers: Sequence[Layer], samples: Floats, tolerance: float = 0.1
     return content
 
 
-def _flatbuffer(layers: Sequence[Layer], grids: Sequence[Grid]) -> bytes:
+def _flatbuffer(layers: Sequence[Layer], grids: Sequence[Quantization]) -> bytes:
     graph = schema.SubGraphT(tensors=[], operators=[])
     buffers = [schema.BufferT()]  # buffer 0 is empty by convention
 
@@ -79,7 +79,7 @@ def _flatbuffer(layers: Sequence[Layer], grids: Sequence[Grid]) -> bytes:
         graph.tensors.append(described)
         return len(graph.tensors) - 1
 
-    def activation(width: int, grid: Grid) -> int:
+    def activation(width: int, grid: Quantization) -> int:
         return tensor([1, width], np.array([grid.scale]), grid.zero_point)
 
     flowing = activation(len(layers[0].weights), grids[0])

@@ -74,7 +74,7 @@ class Stage(NamedTuple):
         )
 
 
-class Advice(NamedTuple):
+class FutureCost(NamedTuple):
     """An expert's answer. The future costs `stiffness * (y - centre)²`, and the draw should have `width`."""
 
     stiffness: Number
@@ -91,7 +91,7 @@ class Advice(NamedTuple):
         setting: Setting,
         expected: Expected,
         xp: Math,
-    ) -> "Advice":
+    ) -> "FutureCost":
         """From a steering network's outputs."""
         to_load, shift, offset, width, width_if_forced = outputs
         held, half_hours = xp.clamp(stage.centre, at.lowest, at.highest), 2 * setting.interval_h

@@ -10,9 +10,9 @@ import numpy as np
 from controller.config.values import is_url
 from controller.errors import InputError
 from controller.prices.download import Download, redacted, shown
-from controller.prices.published import Published
-from controller.prices.replies import Reply, is_reply, joined, parse_reply
-from controller.prices.requests import Request, options_of, requests_for
+from controller.prices.published import PublishedPrices
+from controller.prices.replies import FeedReply, is_reply, joined, parse_reply
+from controller.prices.requests import FeedRequest, options_of, requests_for
 from controller.prices.table import prices_in
 from controller.tables.table import text_table
 from models.days import DAY_S
@@ -23,7 +23,7 @@ MAX_BYTES = 4_000_000
 
 def read_prices(
     source: str, zone: tzinfo = UTC, span_s: tuple[float, float] | None = None, max_bytes: int = MAX_BYTES
-) -> Published:
+) -> PublishedPrices:
     """Read a path, or a URL that `check_price_url` has passed. A table's time without an offset is in `zone`.
 
     A feed is asked for the days that `span_s`, two Unix times, touches: by default yesterday, today and tomorrow.
@@ -57,10 +57,10 @@ def is_saved_reply(path: Path) -> bool:
         return False
 
 
-def _fetch(name: str, download: Download, zone: tzinfo, span_s: tuple[float, float]) -> Published:
-    replies: list[Reply] = []
+def _fetch(name: str, download: Download, zone: tzinfo, span_s: tuple[float, float]) -> PublishedPrices:
+    replies: list[FeedReply] = []
     for first_page in requests_for(download.url, *span_s):
-        request: Request | None = first_page
+        request: FeedRequest | None = first_page
         # A day that is not yet published may come as an empty body.
         while request and (text := _decoded(download.fetch(request))).strip():
             if not is_reply(text):
@@ -74,7 +74,7 @@ def _decoded(content: bytes) -> str:
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
-def _table(name: str, text: str, zone: tzinfo) -> Published:
+def _table(name: str, text: str, zone: tzinfo) -> PublishedPrices:
     prices = prices_in(text_table(name, text), zone)
     if np.isinf(prices.end_s[-1]):
         raise ValueError("at least two prices are needed, since one alone has no end")

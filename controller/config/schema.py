@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from controller.core.battery import BatterySpec
     from controller.core.settings import Settings, Site
     from controller.core.tariff import Tariff
-    from controller.prices.published import Published
+    from controller.prices.published import PublishedPrices
 
 DEFAULT_STATE_DIR = Path("/var/lib/loadveil")
 INTERVALS_MINUTES = [minutes for minutes in range(1, 61) if 60 % minutes == 0]
@@ -191,11 +191,13 @@ class TariffSection(Section):
 
         return Tariff(parse_periods((self.periods or {"00:00": self.price or 0.0}).items()), self.feed_in_price)
 
-    def apply(self, published: Mapping[str, Published], tariff: Tariff) -> None:
+    def apply(self, published: Mapping[str, PublishedPrices], tariff: Tariff) -> None:
         """Give `tariff` what the home pays and earns, from what each source has published."""
-        from controller.prices.published import Published
+        from controller.prices.published import PublishedPrices
 
-        bought, sold = (published.get(each or "", Published()) for each in (self.dynamic_prices, self.dynamic_feed_in))
+        bought, sold = (
+            published.get(each or "", PublishedPrices()) for each in (self.dynamic_prices, self.dynamic_feed_in)
+        )
         tariff.feed_in_series = sold.plus(-self.feed_in_fee_per_kwh)
         tariff.series = bought.plus(self.charge_per_kwh, self.vat_percent)  # Last: a policy watches this for changes.
 

@@ -11,7 +11,7 @@ from controller.core.export_cover import EXPORT_KW, ExportCover
 from controller.core.guard import Guard, absorbed_kw
 from controller.core.integrator import IntervalIntegrator, OpenInterval
 from controller.core.planner import Planner
-from controller.core.policy import Homes, Interval, Policy, Reflex
+from controller.core.policy import Homes, InstantRule, Interval, Policy
 from controller.core.snapshot import Command, Snapshot
 from controller.core.tracker import Tracker
 from models.arrays import Bools, Floats
@@ -30,7 +30,7 @@ class Tick(NamedTuple):
 
 
 class Controller:
-    def __init__(self, homes: Homes, policy: Policy | Reflex) -> None:
+    def __init__(self, homes: Homes, policy: Policy | InstantRule) -> None:
         settings = homes.settings
         self._big_loads = BigLoads(homes)
         self._integrator = IntervalIntegrator(len(homes.batteries), settings.interval_s)

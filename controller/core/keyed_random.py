@@ -23,7 +23,7 @@ def uniforms(key: int, purpose: str, period: int, count: int) -> Floats:
     return draws
 
 
-class Schedule:
+class KeyedSeries:
     """A secret value for each home and slot. `draw(key, period)` makes `length` of them at once."""
 
     def __init__(self, homes: Homes, length: int, draw: Callable[[int, int], Floats]) -> None:
@@ -43,6 +43,6 @@ class Schedule:
         return self._values[self._rows, within]
 
 
-def chances(homes: Homes, purpose: str) -> Schedule:
+def chances(homes: Homes, purpose: str) -> KeyedSeries:
     """An independent number from 0 to 1 for each slot."""
-    return Schedule(homes, CHANCES_AT_ONCE, lambda key, period: uniforms(key, purpose, period, CHANCES_AT_ONCE))
+    return KeyedSeries(homes, CHANCES_AT_ONCE, lambda key, period: uniforms(key, purpose, period, CHANCES_AT_ONCE))

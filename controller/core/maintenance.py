@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from controller.core.keyed_random import Schedule, uniforms
-from controller.core.policy import Homes, Interval, Situation, Upkeep
+from controller.core.keyed_random import KeyedSeries, uniforms
+from controller.core.policy import Homes, Interval, MaintenanceRequest, Situation
 from models.arrays import Bools, Floats, clamp, known_or
 from models.days import DAY_S, HOUR_S
 
@@ -28,7 +28,7 @@ class BatteryMaintenance:
         rows = len(homes.keys)
         self._batteries, self._settings = homes.batteries, homes.settings
         self._full_kwh = homes.batteries.capacity_kwh + homes.batteries.headroom_kwh
-        self._draws = Schedule(homes, 1, lambda key, cycle: uniforms(key, "balance", cycle, 1))
+        self._draws = KeyedSeries(homes, 1, lambda key, cycle: uniforms(key, "balance", cycle, 1))
         self._mean_kwh, self._quiet_low_kwh, self._quiet_high_kwh, self._first_s = np.full((4, rows), np.nan)
         self._quiet_h = np.zeros(rows)
         self._balanced_cycle = np.full(rows, -1.0)
@@ -48,7 +48,7 @@ class BatteryMaintenance:
             is_done = (past.stored_kwh >= self._full_kwh * (1 - FULL_WITHIN)) | self._is_away()
             self._balanced_cycle = np.where(due & is_done, cycle, self._balanced_cycle)
 
-    def upkeep(self, now: Situation) -> Upkeep | None:
+    def maintenance(self, now: Situation) -> MaintenanceRequest | None:
         """None if no home needs anything."""
         batteries, hours = self._batteries, self._settings.interval_h
         resting = self._is_away() & (now.load_kwh - self._quiet_low_kwh <= QUIET_RANGE_KW * hours)
@@ -64,7 +64,7 @@ class BatteryMaintenance:
         resting_kwh = level_kwh + (half_kwh - now.stored_kwh) * (hours / SETTLE_H)
         missing_kwh = batteries.intake_kwh(self._full_kwh * (1 + 4 * FULL_WITHIN) - now.stored_kwh)
         ramp_kwh = level_kwh + missing_kwh * hours / np.maximum(BALANCING_H - elapsed_h, SHORTEST_RAMP_H)
-        return Upkeep(
+        return MaintenanceRequest(
             np.where(resting, resting_kwh, ramp_kwh),
             np.where(resting, resting_kwh, np.inf),
             np.where(resting, 1.0, self.balancing * clamp(elapsed_h / EASE_IN_H, 0.0, 1.0)),

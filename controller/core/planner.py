@@ -83,10 +83,10 @@ class Planner:
             highest_kwh=(metered_kwh + highest_kwh) * to_whole,
             power_kw=power_kw,
         )
-        upkeep = self._maintenance.upkeep(situation) if self._maintenance else None
-        answer_kwh = self._policy.decide(replace(situation, upkeep=upkeep) if upkeep else situation)
-        if upkeep and not self._policy.weighs_upkeep:
-            answer_kwh = answer_kwh + upkeep.firmness * (clamp(answer_kwh, *upkeep[:2]) - answer_kwh)
+        maintenance = self._maintenance.maintenance(situation) if self._maintenance else None
+        answer_kwh = self._policy.decide(replace(situation, maintenance=maintenance) if maintenance else situation)
+        if maintenance and not self._policy.weighs_maintenance:
+            answer_kwh = answer_kwh + maintenance.firmness * (clamp(answer_kwh, *maintenance[:2]) - answer_kwh)
         standing_kwh = known_or(self._target_kwh, self._last_grid_kwh)
         self._target_kwh = np.where(np.isfinite(answer_kwh) & ~blind, answer_kwh, standing_kwh)
 

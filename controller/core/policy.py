@@ -49,7 +49,7 @@ class Interval:
     """What the battery took on their account. It is not in `grid_kwh` either, and the meter counted it."""
 
 
-class Upkeep(NamedTuple):
+class MaintenanceRequest(NamedTuple):
     """The readings that battery maintenance asks for."""
 
     lowest_kwh: Floats
@@ -77,14 +77,14 @@ class Situation:
     highest_kwh: Floats
     power_kw: tuple[Floats, Floats] | None = None
     """The most that the battery can really take and give, if that is not its ratings."""
-    upkeep: Upkeep | None = None
+    maintenance: MaintenanceRequest | None = None
 
 
 class Policy(ABC):
     """Chooses what the meter should read. All that it learns comes through `observe`, so history rebuilds it."""
 
-    weighs_upkeep = False
-    """Whether its answer allows for `Situation.upkeep`. If not, the planner moves the answer."""
+    weighs_maintenance = False
+    """Whether its answer allows for `Situation.maintenance`. If not, the planner moves the answer."""
 
     @abstractmethod
     def decide(self, now: Situation) -> Floats:
@@ -102,7 +102,7 @@ class Policy(ABC):
         return None
 
 
-class Reflex(ABC):
+class InstantRule(ABC):
     """A rule that sets battery power from the present instant alone, as an inverter's own modes do."""
 
     @abstractmethod

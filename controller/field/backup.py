@@ -30,7 +30,7 @@ from controller.field.files import check_new, write_for_caller
 from controller.field.interview import SERVICE_GROUP, write_config
 from controller.service.control import have_saved, ownership
 from controller.service.event_log import EventLog
-from controller.service.events import Event, Kind
+from controller.service.events import Event, EventKind
 from controller.service.price_feed import SAVED_PRICES
 from controller.service.state_copy import BEFORE_UPGRADE, StateCopy
 from controller.service.state_dir import INSTANCE_LOCK, StateDir
@@ -123,7 +123,9 @@ def _restore_state(backup: Backup, in_the_way: list[str]) -> list[Path]:
             events, now_s = EventLog(state, store), time.time()
             seen_s = min(store.memo.running_at_s or now_s, now_s)
             events.end_run(seen_s, None)
-            events.add(Event(seen_s, now_s, Kind.RESTORE, f"the state was restored from the backup of {backup.made}"))
+            events.add(
+                Event(seen_s, now_s, EventKind.RESTORE, f"the state was restored from the backup of {backup.made}")
+            )
             store.save()
     return asides
 

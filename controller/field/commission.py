@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager
 from controller.config import Config
 from controller.errors import RunError
 from controller.field import verdict
-from controller.field.exercise import Exercise, HaltError, Move, meter_skew_s
+from controller.field.exercise import Exercise, HaltError, MeasuredMove, meter_skew_s
 from controller.field.findings import Finding, Grade, count_problems
 from controller.service.budget import Budget
-from controller.service.custody import Custody
 from controller.service.devices import Devices
+from controller.service.handover import ControlHandover
 from controller.service.release import hand_back_patiently
 from controller.service.state_dir import StateDir
 from controller.service.store import Store
@@ -27,20 +27,20 @@ def commission(config: Config, bridge: Bridge, clock: Clock, say: Callable[[str]
     """For the holder of the owner lock."""
     state = StateDir(config.service.state_dir)
     with closing(Store(state)) as store, _deferred_signals() as checkpoint:
-        budget, custody = Budget(store, clock), Custody(state, bridge, config.battery)
+        budget, handover = Budget(store, clock), ControlHandover(state, bridge, config.battery)
         devices = Devices.open(config, bridge, budget)
         exercise = Exercise(config, devices, clock, say, checkpoint)
-        hand_back_patiently(custody, clock)
+        hand_back_patiently(handover, clock)
         try:
             first = exercise.look()
-            custody.take(devices.battery)
+            handover.take(devices.battery)
             exercise.run(first)
         except HaltError as halt:
             return [Finding.of_fault(halt.fault)]
         except DeviceError as error:
             return [Finding(Grade.FIX, str(error), (*filter(None, error.causes), "`loadveil probe` tells more"))]
         finally:
-            _let_go(custody, clock, say)
+            _let_go(handover, clock, say)
             budget.settle()
             store.save()
         findings = verdict.judge(config, exercise.moves, exercise.fresh_times_s)
@@ -49,13 +49,13 @@ def commission(config: Config, bridge: Bridge, clock: Clock, say: Callable[[str]
         return findings
 
 
-def _let_go(custody: Custody, clock: Clock, say: Callable[[str], None]) -> None:
-    if custody.owed:
-        hand_back_patiently(custody, clock)
+def _let_go(handover: ControlHandover, clock: Clock, say: Callable[[str], None]) -> None:
+    if handover.release_pending:
+        hand_back_patiently(handover, clock)
         say("The battery is back under its own control")
 
 
-def _keep_timing(config: Config, store: Store, moves: list[Move]) -> Finding:
+def _keep_timing(config: Config, store: Store, moves: list[MeasuredMove]) -> Finding:
     store.memo.lag_s, store.memo.skew_s = verdict.lag_s(moves), meter_skew_s(moves)
     if not store.save():
         raise RunError(store.failure)

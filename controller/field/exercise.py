@@ -16,7 +16,7 @@ from controller.core.guard import Guard
 from controller.core.snapshot import Snapshot
 from controller.service import faults
 from controller.service.devices import Devices
-from controller.service.faults import Fault
+from controller.service.faults import ActiveFault
 from controller.service.moves import half_way_s
 from controller.service.sensor import SLOWEST_METER_S, STALE_S
 from controller.service.supervisor import LOWEST_LASTING_TARGET_W
@@ -44,7 +44,7 @@ LEAST_ECHO = 0.3
 
 
 class HaltError(Exception):
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: ActiveFault) -> None:
         self.fault = fault
 
 
@@ -56,7 +56,7 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Move:
+class MeasuredMove:
     """The changes from one steady state to the next."""
 
     commanded_w: float
@@ -74,7 +74,7 @@ class Move:
         return abs(self.battery_w) >= VISIBLE_W
 
 
-def meter_scale(moves: Sequence[Move]) -> float | None:
+def meter_scale(moves: Sequence[MeasuredMove]) -> float | None:
     """The meter's move for each watt of the battery's, if there are enough moves and two thirds of them agree."""
     ratios = [move.meter_w / move.battery_w for move in moves if move.is_visible]
     if len(ratios) < FEWEST_MOVES:
@@ -84,7 +84,7 @@ def meter_scale(moves: Sequence[Move]) -> float | None:
     return scale if agreeing >= 2 / 3 * len(ratios) else None
 
 
-def meter_skew_s(moves: Sequence[Move]) -> float | None:
+def meter_skew_s(moves: Sequence[MeasuredMove]) -> float | None:
     skews_s = [move.skew_s for move in moves if move.skew_s is not None]
     return round(statistics.median(skews_s), 1) if skews_s else None
 
@@ -104,7 +104,7 @@ class Exercise:
         self._checkpoint = checkpoint
         self._due_s = clock.monotonic()
         self._rest_setpoint_w = 0.0
-        self.moves: list[Move] = []
+        self.moves: list[MeasuredMove] = []
         self.fresh_times_s: list[float] = []
 
     def look(self, setpoint_w: float | None = None) -> Look:
@@ -197,7 +197,7 @@ class Exercise:
         return look
 
 
-def _reason_to_halt(battery: BatteryReading) -> Fault | None:
+def _reason_to_halt(battery: BatteryReading) -> ActiveFault | None:
     if battery.grid_down:
         return faults.POWER_CUT
     if battery.calibrating:
@@ -238,11 +238,11 @@ def _skews_s(looks: list[Look]) -> tuple[float, float] | None:
     return earliest_s - moved_s, latest_s - moved_s
 
 
-def _move(commanded_w: float, looks: list[Look], is_discharge: bool) -> Move:
+def _move(commanded_w: float, looks: list[Look], is_discharge: bool) -> MeasuredMove:
     first, last = looks[0], looks[-1]
     battery_w = last.battery.power_w - first.battery.power_w
     half_way = next(look for look in looks if 2 * abs(look.battery.power_w - first.battery.power_w) >= abs(battery_w))
-    return Move(
+    return MeasuredMove(
         commanded_w=commanded_w,
         battery_w=battery_w,
         meter_w=last.meter.power_w - first.meter.power_w,

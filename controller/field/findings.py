@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Self
 
 from controller.errors import RunError
-from controller.service.faults import Fault
+from controller.service.faults import ActiveFault
 from firmware_bridge.errors import DeviceError
 
 
@@ -28,7 +28,7 @@ class Finding:
         return cls(Grade.FIX, f"{subject}: {error}", tuple(filter(None, error.causes)))
 
     @classmethod
-    def of_fault(cls, fault: Fault) -> Self:
+    def of_fault(cls, fault: ActiveFault) -> Self:
         return cls(Grade.FIX, fault.message, fault.hints)
 
     def __str__(self) -> str:

@@ -14,7 +14,7 @@ from controller.config.devices import PLUG_IN_KW
 from controller.config.periods import split_periods
 from controller.errors import InputError
 from controller.field.files import write_new
-from controller.field.questions import QUESTIONS, Question
+from controller.field.questions import QUESTIONS, SetupQuestion
 from firmware_bridge.profiles import BatteryProfile, MeterProfile, load_profile, profile_names
 
 SERVICE_GROUP = "loadveil"
@@ -82,7 +82,7 @@ class Interview:
             raise InputError("\n  ".join(["nothing was written:", *lines]))
         return self._text()
 
-    def _keep_asking(self, question: Question, ask: Callable[[str], str]) -> None:
+    def _keep_asking(self, question: SetupQuestion, ask: Callable[[str], str]) -> None:
         if guidance := self._guidance(question):
             print(guidance)
         default = self._default(question)
@@ -96,11 +96,11 @@ class Interview:
                 return
             print(f"  {question.key}: {fixes[0]}")
 
-    def _take_default(self, question: Question) -> None:
+    def _take_default(self, question: SetupQuestion) -> None:
         if (default := self._default(question)) is not None:
             self._answers[question.key] = default
 
-    def _default(self, question: Question) -> object:
+    def _default(self, question: SetupQuestion) -> object:
         profile = self._profile(question)
         match question.key.partition(".")[2]:
             case "unit_id" if profile and profile.protocol == "modbus":
@@ -115,7 +115,7 @@ class Interview:
                 return 30
         return None
 
-    def _is_worth_asking(self, question: Question) -> bool:
+    def _is_worth_asking(self, question: SetupQuestion) -> bool:
         profile = self._profile(question)
         match question.key.partition(".")[2]:
             case "unit_id":
@@ -130,7 +130,7 @@ class Interview:
                 return "tariff.price" in self._answers
         return question.key != "service.state_dir"
 
-    def _guidance(self, question: Question) -> str | None:
+    def _guidance(self, question: SetupQuestion) -> str | None:
         table, _, name = question.key.partition(".")
         profile = self._profile(question)
         if name == "profile":
@@ -145,7 +145,7 @@ class Interview:
             return "\n".join([*lines, "Type the name of each if the owner agrees, or press Ctrl-C."])
         return None
 
-    def _profile(self, question: Question) -> MeterProfile | BatteryProfile | None:
+    def _profile(self, question: SetupQuestion) -> MeterProfile | BatteryProfile | None:
         """That of the device which the question is about."""
         table = question.key.partition(".")[0]
         name, folder = str(self._answers.get(f"{table}.profile", "")), self._path.parent
@@ -155,7 +155,7 @@ class Interview:
             return load_profile(BatteryProfile, name, folder)
         return None
 
-    def _fixes(self, question: Question) -> list[str]:
+    def _fixes(self, question: SetupQuestion) -> list[str]:
         return [mistake.fix for mistake in self._mistakes() if _asked_as(mistake) == question.key]
 
     def _mistakes(self) -> tuple[Mistake, ...]:
@@ -188,7 +188,7 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _value(question: Question, text: str) -> object:
+def _value(question: SetupQuestion, text: str) -> object:
     """Text that is no number stays text, for the config's own check to refuse."""
     if question.key == "battery.accept_risks":
         return text.replace(",", " ").split()

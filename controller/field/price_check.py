@@ -10,7 +10,7 @@ from controller.config.prices import days_around, read_prices
 from controller.core.tariff import PriceSeries
 from controller.errors import InputError
 from controller.field.findings import Finding, Grade
-from controller.prices.published import WHOLESALE_ONLY, Basis, Published
+from controller.prices.published import WHOLESALE_ONLY, PriceBasis, PublishedPrices
 
 LIKELY_RATIO = 10
 """A mean price further than this from the fixed price suggests cents, MWh or another currency."""
@@ -19,7 +19,7 @@ LIKELY_RATIO = 10
 def check_prices(config: Config, now_s: float) -> Iterator[Finding]:
     if (section := config.tariff) is None:
         return
-    zone, tariff, published = config.timezone(), section.tariff(), dict[str, Published]()
+    zone, tariff, published = config.timezone(), section.tariff(), dict[str, PublishedPrices]()
     for source in section.sources:
         try:
             published[source] = read_prices(source, zone, days_around(now_s))
@@ -28,7 +28,7 @@ def check_prices(config: Config, now_s: float) -> Iterator[Finding]:
     section.apply(published, tariff)
     if prices := published.get(section.dynamic_prices or ""):
         yield _coverage("dynamic_prices", prices, tariff.series, now_s, zone)
-        if prices.basis is Basis.WHOLESALE and not section.charge_per_kwh:
+        if prices.basis is PriceBasis.WHOLESALE and not section.charge_per_kwh:
             yield Finding(Grade.NOTE, f"[tariff] {WHOLESALE_ONLY}", ("set charge_per_kwh and vat_percent",))
         mean, fixed = np.abs(tariff.series.price).mean(), np.mean([abs(price) for _, price in tariff.periods])
         if fixed and not fixed / LIKELY_RATIO < mean < fixed * LIKELY_RATIO:
@@ -38,7 +38,7 @@ def check_prices(config: Config, now_s: float) -> Iterator[Finding]:
         yield _coverage("dynamic_feed_in", prices, tariff.feed_in_series, now_s, zone)
 
 
-def _coverage(key: str, published: Published, paid: PriceSeries, now_s: float, zone: tzinfo) -> Finding:
+def _coverage(key: str, published: PublishedPrices, paid: PriceSeries, now_s: float, zone: tzinfo) -> Finding:
     def shown(time_s: float) -> str:
         return f"{datetime.fromtimestamp(time_s, zone):%F %R}" if np.isfinite(time_s) else "further notice"
 

@@ -14,8 +14,8 @@ from controller.config import ConfigError, load_config
 from controller.config.loader import salvaged_state_dir
 from controller.config.schema import DEFAULT_STATE_DIR
 from controller.errors import InputError, RunError
-from controller.service.control import Request, ask, ownership
-from controller.service.custody import OWED
+from controller.service.control import ControlRequest, ask, ownership
+from controller.service.handover import PENDING_FILE
 from controller.service.state_dir import StateDir
 from controller.service.status import Exposure, Mode, Protection, Status
 from controller.service.store import Store
@@ -38,11 +38,17 @@ def present_status(state: StateDir, now_s: float) -> tuple[Status, bool]:
     """The status, and whether the service is running."""
     if status := ask(state):
         return unless_stale(status, now_s), True
-    is_owed = (state.path / OWED).exists()
-    warnings = ("the battery has not been handed back: run `loadveil release`",) * is_owed
+    is_pending = (state.path / PENDING_FILE).exists()
+    warnings = ("the battery has not been handed back: run `loadveil release`",) * is_pending
     reason = "the service is not running"
     return Status(
-        now_s, Mode.STOOD_DOWN, Protection.NONE, reason, Exposure.NOT_STEERING, holds_battery=is_owed, warnings=warnings
+        now_s,
+        Mode.STOOD_DOWN,
+        Protection.NONE,
+        reason,
+        Exposure.NOT_STEERING,
+        holds_battery=is_pending,
+        warnings=warnings,
     ), False
 
 
@@ -55,7 +61,7 @@ def as_installed(status: Status, config_path: Path) -> Status:
 
 def set_paused(state: StateDir, *, paused: bool) -> bool:
     """Say whether the service is running."""
-    if ask(state, Request.PAUSE if paused else Request.RESUME):
+    if ask(state, ControlRequest.PAUSE if paused else ControlRequest.RESUME):
         return True
     with ownership(state), closing(Store(state)) as store:
         if not store.set_paused(paused):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from controller.config import Config
 from controller.config.schema import PHASES
 from controller.field import pace
-from controller.field.exercise import Move, meter_scale, meter_skew_s
+from controller.field.exercise import MeasuredMove, meter_scale, meter_skew_s
 from controller.field.findings import Finding, Grade
 from controller.service import faults
 from controller.service.protection import PROMPT_LOOP_S
@@ -35,7 +35,7 @@ RESTLESS = Finding(
 )
 
 
-def judge(config: Config, moves: Sequence[Move], fresh_times_s: Sequence[float]) -> list[Finding]:
+def judge(config: Config, moves: Sequence[MeasuredMove], fresh_times_s: Sequence[float]) -> list[Finding]:
     seen = [move for move in moves if move.is_visible]
     if not seen:
         return [_judge_stillness(moves) if moves else NO_ROOM]
@@ -52,18 +52,18 @@ def judge(config: Config, moves: Sequence[Move], fresh_times_s: Sequence[float])
     return findings
 
 
-def lag_s(moves: Sequence[Move]) -> float:
+def lag_s(moves: Sequence[MeasuredMove]) -> float:
     return round(statistics.median(move.lag_s for move in moves if move.is_visible), 1)
 
 
-def _judge_stillness(moves: Sequence[Move]) -> Finding:
+def _judge_stillness(moves: Sequence[MeasuredMove]) -> Finding:
     if all(move.meter_w / move.commanded_w > FAIR_SCALE[0] for move in moves):
         hints = ("wrong battery profile", "a gateway or proxy that answers from its cache")
         return Finding(Grade.FIX, "the meter shows the battery moving, but the battery's own reading does not", hints)
     return Finding.of_fault(faults.NOT_FOLLOWING)
 
 
-def _judge_battery(moves: Sequence[Move], following: float) -> Iterator[Finding]:
+def _judge_battery(moves: Sequence[MeasuredMove], following: float) -> Iterator[Finding]:
     gives = f"the battery gives {following:.0%} of the commanded power"
     if following > FAIR_SCALE[1]:
         yield Finding(Grade.FIX, f"wrong scale: {gives}", ("wrong battery profile", "a second controller"))
@@ -102,7 +102,7 @@ def _judge_scale(config: Config, scale: float | None) -> Finding:
     return Finding(Grade.OK, f"the meter has the right sign and scale: {moved}")
 
 
-def _judge_dead_time(moves: Sequence[Move], period_s: float) -> Iterator[Finding]:
+def _judge_dead_time(moves: Sequence[MeasuredMove], period_s: float) -> Iterator[Finding]:
     if (skew_s := meter_skew_s(moves)) is None:
         return
     dead_s = round(max(lag_s(moves) + skew_s, 0.0), 1)
@@ -115,7 +115,7 @@ def _judge_dead_time(moves: Sequence[Move], period_s: float) -> Iterator[Finding
         yield Finding(Grade.OK, shows)
 
 
-def _judge_phase(config: Config, moves: Sequence[Move]) -> Iterator[Finding]:
+def _judge_phase(config: Config, moves: Sequence[MeasuredMove]) -> Iterator[Finding]:
     by_move = [[watts / move.meter_w for watts in move.phases_w] for move in moves if move.meter_w and move.phases_w]
     if config.site.phases == 1 or not by_move or any(len(shares) != len(PHASES) for shares in by_move):
         return

@@ -16,7 +16,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
 from controller.prices.replies import complaint_in
-from controller.prices.requests import MAX_REQUESTS, Request
+from controller.prices.requests import MAX_REQUESTS, FeedRequest
 from firmware_bridge.address import without_login
 
 TIMEOUT_S = 30
@@ -34,16 +34,16 @@ class Download:
         self.url = parts._replace(netloc=host).geturl()
         self._login = unquote(login)
         self._max_bytes = self._bytes_left = max_bytes
-        self._asked: set[Request] = set()
+        self._asked: set[FeedRequest] = set()
         self._opener = web.build_opener(_NoDowngrade)
 
-    def next_page(self, link: str) -> Request:
+    def next_page(self, link: str) -> FeedRequest:
         url = urljoin(self.url, link)
         if urlsplit(url)[:2] != urlsplit(self.url)[:2]:
             raise ValueError("its next page is on another server")
-        return Request(url)
+        return FeedRequest(url)
 
-    def fetch(self, request: Request) -> bytes:
+    def fetch(self, request: FeedRequest) -> bytes:
         if request in self._asked:
             raise ValueError("its pages lead back to one another")
         if len(self._asked) == MAX_REQUESTS:
@@ -58,7 +58,7 @@ class Download:
         except (OSError, HTTPException) as error:
             raise ValueError(_why_failed(error.reason if isinstance(error, URLError) else error)) from None
 
-    def _with_headers(self, request: Request) -> web.Request:
+    def _with_headers(self, request: FeedRequest) -> web.Request:
         made = web.Request(quote(request.url, URL_CHARACTERS), request.body, {"User-Agent": "Loadveil"})
         if request.body:
             made.add_header("Content-Type", "application/json")

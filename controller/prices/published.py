@@ -14,24 +14,24 @@ CENTS = re.compile(r"(?i)(?<![^\W\d_])((c|p|rp|gr)\.? ?(/|per\b)|(ct|cents?|snt|
 WHOLESALE_ONLY = "these are wholesale prices, with no grid fee or tax, so cheap hours look cheaper than they are"
 
 
-class Basis(StrEnum):
+class PriceBasis(StrEnum):
     WHOLESALE = "wholesale"
     WITH_VAT = "with VAT"
     UNSTATED = "unstated"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Published(PriceSeries):
+class PublishedPrices(PriceSeries):
     """In whole money per kWh, whatever the source's `unit`."""
 
     feed: str = "a table"
     unit: str = ""
-    basis: Basis = Basis.UNSTATED
+    basis: PriceBasis = PriceBasis.UNSTATED
 
     def plus(self, charge_per_kwh: float = 0.0, vat_percent: float = 0.0) -> PriceSeries:
         """VAT is due on the charge too, but not twice on a price that has it."""
         vat = 1 + vat_percent / 100
-        price = self.price * (1 if self.basis is Basis.WITH_VAT else vat) + charge_per_kwh * vat
+        price = self.price * (1 if self.basis is PriceBasis.WITH_VAT else vat) + charge_per_kwh * vat
         return PriceSeries(self.start_s, price, self.end_s)
 
     def after(self, older: PriceSeries) -> Self:

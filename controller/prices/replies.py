@@ -16,7 +16,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 import numpy as np
 
 from controller.core.tariff import slot_ends_s
-from controller.prices.published import Basis, Published, states_energy, to_money_per_kwh
+from controller.prices.published import PriceBasis, PublishedPrices, states_energy, to_money_per_kwh
 from models.days import MINUTE_S
 
 FEEDS = "evcc, aWATTar, Energy-Charts, Nord Pool, Energi Data Service, Octopus, Tibber or ENTSO-E"
@@ -36,9 +36,9 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reply:
+class FeedReply:
     feed: str
-    basis: Basis
+    basis: PriceBasis
     unit: str
     slots: list[Slot]
     next_page: str | None = None
@@ -49,7 +49,7 @@ def is_reply(text: str) -> bool:
     return bool(re.match(r'\s*(\{\s*["}]|\[\s*[{\]]|<[?!]?[A-Za-z][^,;\n]*?[\s>])', text))
 
 
-def parse_reply(text: str, home: str | None = None) -> Reply:
+def parse_reply(text: str, home: str | None = None) -> FeedReply:
     """`home` chooses among a Tibber account's homes."""
     document = _document(text)
     feed, read = _reader(document, home)
@@ -69,7 +69,7 @@ def complaint_in(text: str) -> str:
         return ""
 
 
-def joined(replies: Sequence[Reply]) -> Published:
+def joined(replies: Sequence[FeedReply]) -> PublishedPrices:
     """The prices of all pages and days. A slot may come twice, with one price."""
     filled = [reply for reply in replies if not all(math.isnan(slot.price) for slot in reply.slots)]
     if not filled:
@@ -89,7 +89,7 @@ def joined(replies: Sequence[Reply]) -> Published:
         raise ValueError(f"it has two prices for {datetime.fromtimestamp(start_s[differs][0], UTC):%F %R} UTC")
     end_s = np.minimum(end_s[firsts], np.append(distinct_s[1:], np.inf))
     price = price[firsts] * to_money_per_kwh(unit)
-    return Published(distinct_s, price, end_s, feed=filled[0].feed, unit=unit, basis=filled[0].basis)
+    return PublishedPrices(distinct_s, price, end_s, feed=filled[0].feed, unit=unit, basis=filled[0].basis)
 
 
 def _document(text: str) -> Any:
@@ -115,7 +115,7 @@ def _complaint(document: Any) -> str:
     return ""
 
 
-def _reader(document: Any, home: str | None) -> tuple[str, Callable[[Any], Reply]]:
+def _reader(document: Any, home: str | None) -> tuple[str, Callable[[Any], FeedReply]]:
     if (complaint := _complaint(document)) and not complaint.startswith(ENTSO_E_HAS_NOTHING):
         raise ValueError(f"the feed answers: {complaint}")
     match document:
@@ -138,40 +138,40 @@ def _reader(document: Any, home: str | None) -> tuple[str, Callable[[Any], Reply
     raise ValueError(f"it is neither a table of prices nor a reply of {FEEDS}")
 
 
-def _evcc(reply: Any) -> Reply:
+def _evcc(reply: Any) -> FeedReply:
     """Older versions wrap the rates in `result`, and say `price` for `value`."""
     slots = [
         Slot(_time(rate["start"]), _time(rate["end"]), _price(rate["price" if "price" in rate else "value"]))
         for rate in reply.get("result", reply)["rates"] or ()
     ]
-    return Reply("evcc", Basis.UNSTATED, "per kWh", slots)
+    return FeedReply("evcc", PriceBasis.UNSTATED, "per kWh", slots)
 
 
-def _awattar(reply: Any) -> Reply:
+def _awattar(reply: Any) -> FeedReply:
     rows = reply["data"]
     slots = [Slot(row["start_timestamp"] / 1e3, row["end_timestamp"] / 1e3, _price(row["marketprice"])) for row in rows]
-    return Reply("aWATTar", Basis.WHOLESALE, _only({_unit(row.get("unit")) for row in rows}, "units"), slots)
+    return FeedReply("aWATTar", PriceBasis.WHOLESALE, _only({_unit(row.get("unit")) for row in rows}, "units"), slots)
 
 
-def _energy_charts(reply: Any) -> Reply:
+def _energy_charts(reply: Any) -> FeedReply:
     times_s, prices = reply["unix_seconds"] or (), reply["price"] or ()
     if len(times_s) != len(prices):
         raise ValueError(f"it has {len(times_s)} times and {len(prices)} prices")
     slots = [Slot(float(int(time_s)), math.nan, _price(price)) for time_s, price in zip(times_s, prices, strict=True)]
-    return Reply("Energy-Charts", Basis.WHOLESALE, _unit(reply.get("unit")), slots)
+    return FeedReply("Energy-Charts", PriceBasis.WHOLESALE, _unit(reply.get("unit")), slots)
 
 
-def _nord_pool(reply: Any) -> Reply:
+def _nord_pool(reply: Any) -> FeedReply:
     entries = reply["multiAreaEntries"] or ()
     area = _only({area for entry in entries for area in entry["entryPerArea"]}, "areas", "ask for one deliveryArea")
     slots = [
         Slot(_time(entry["deliveryStart"]), _time(entry["deliveryEnd"]), _price(entry["entryPerArea"].get(area)))
         for entry in entries
     ]
-    return Reply("Nord Pool", Basis.WHOLESALE, f"{_quoted(reply.get('currency'))}/MWh", slots)
+    return FeedReply("Nord Pool", PriceBasis.WHOLESALE, f"{_quoted(reply.get('currency'))}/MWh", slots)
 
 
-def _energi_data_service(reply: Any) -> Reply:
+def _energi_data_service(reply: Any) -> FeedReply:
     """`Elspotprices`, which has the hours before October 2025, names its columns otherwise than `DayAheadPrices`."""
     records = reply["records"]
     _only({record.get("PriceArea", "") for record in records}, "areas", 'ask for one, as filter={"PriceArea":["DK1"]}')
@@ -182,10 +182,10 @@ def _energi_data_service(reply: Any) -> Reply:
         Slot(_time(record[time].removesuffix("Z") + "Z"), math.nan, _price(record[price + currency]))
         for record in records
     ]
-    return Reply("Energi Data Service", Basis.WHOLESALE, f"{currency}/MWh", slots)
+    return FeedReply("Energi Data Service", PriceBasis.WHOLESALE, f"{currency}/MWh", slots)
 
 
-def _octopus(reply: Any) -> Reply:
+def _octopus(reply: Any) -> FeedReply:
     """A tariff may list each rate twice, by the way of paying. A rate that has no end yet has `valid_to` null."""
     rates = reply["results"]
     slots = [
@@ -197,10 +197,10 @@ def _octopus(reply: Any) -> Reply:
         for rate in rates
         if rate.get("payment_method") != "NON_DIRECT_DEBIT"
     ]
-    return Reply("Octopus", Basis.WITH_VAT, "pence/kWh", slots, str(reply.get("next") or "") or None)
+    return FeedReply("Octopus", PriceBasis.WITH_VAT, "pence/kWh", slots, str(reply.get("next") or "") or None)
 
 
-def _tibber(reply: Any, wanted: str | None) -> Reply:
+def _tibber(reply: Any, wanted: str | None) -> FeedReply:
     viewer = reply["data"]["viewer"]
     homes = [home for home in viewer.get("homes") or [viewer.get("home")] if home and home["currentSubscription"]]
     if not homes:
@@ -213,10 +213,10 @@ def _tibber(reply: Any, wanted: str | None) -> Reply:
     rows = [*(days.get("today") or ()), *(days.get("tomorrow") or ())]
     currency = _only({_quoted(row.get("currency")) for row in rows}, "currencies")
     slots = [Slot(_time(row["startsAt"]), math.nan, _price(row["total"])) for row in rows]
-    return Reply("Tibber", Basis.WITH_VAT, f"{currency}/kWh" if currency else "per kWh", slots)
+    return FeedReply("Tibber", PriceBasis.WITH_VAT, f"{currency}/kWh" if currency else "per kWh", slots)
 
 
-def _entso_e(root: Element) -> Reply:
+def _entso_e(root: Element) -> FeedReply:
     """Several auctions may cover one day. The main day-ahead auction is the one that tariffs follow."""
     if root.findtext("{*}type", "A44") != "A44":
         raise ValueError("it is no price document: ask for documentType=A44")
@@ -238,7 +238,7 @@ def _entso_e(root: Element) -> Reply:
         if not any(start_s < until_s and since_s < end_s for since_s, until_s in taken):
             taken.append((start_s, end_s))
             slots += _points(period, omits_repeats=series.findtext("{*}curveType") != "A01")
-    return Reply("ENTSO-E", Basis.WHOLESALE, _only(units, "units"), slots)
+    return FeedReply("ENTSO-E", PriceBasis.WHOLESALE, _only(units, "units"), slots)
 
 
 def _precedence(series: Element, period: Element) -> tuple[int, bool]:

@@ -19,7 +19,7 @@ today { startsAt total currency } tomorrow { startsAt total currency } } } } } }
 
 
 @dataclass(frozen=True)
-class Request:
+class FeedRequest:
     url: str = field(repr=False)
     body: bytes | None = None
     """JSON to POST."""
@@ -91,16 +91,16 @@ def options_of(url: str) -> dict[str, str]:
     return {name.lower(): value for name, value in parse_qsl(urlsplit(url).query)}
 
 
-def requests_for(url: str, since_s: float, until_s: float) -> Iterator[Request]:
+def requests_for(url: str, since_s: float, until_s: float) -> Iterator[FeedRequest]:
     """The requests for all market days that hold those times. An unknown URL is asked just as it is."""
     parts, options = urlsplit(url), options_of(url)
     path = parts.path.rstrip("/").lower()
     if path.endswith("/gql"):
-        yield Request(parts._replace(query="").geturl(), json.dumps({"query": TIBBER_QUERY}).encode())
+        yield FeedRequest(parts._replace(query="").geturl(), json.dumps({"query": TIBBER_QUERY}).encode())
         return
     feeds = (each for each in DATED_FEEDS.values() if path.endswith(each.path_end) and each.option in ("", *options))
     if (feed := next(feeds, None)) is None:
-        yield Request(url)
+        yield FeedRequest(url)
         return
     first, last = (datetime.fromtimestamp(time_s, MARKET_ZONE).date() for time_s in (since_s, until_s))
     while first <= last:
@@ -111,7 +111,7 @@ def requests_for(url: str, since_s: float, until_s: float) -> Iterator[Request]:
             raise ValueError(f"it would take over {MAX_REQUESTS:,} requests: ask for fewer days")
         wanted = {**feed.defaults(options), **({} if has_own_dates else dates)}
         added = urlencode({name: value for name, value in wanted.items() if name.lower() not in options})
-        yield Request(parts._replace(query="&".join(filter(None, [parts.query, added]))).geturl())
+        yield FeedRequest(parts._replace(query="&".join(filter(None, [parts.query, added]))).geturl())
         first = last + DAY if has_own_dates else after
 
 

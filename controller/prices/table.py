@@ -6,7 +6,7 @@ import numpy as np
 
 from controller.core.tariff import slot_ends_s
 from controller.errors import InputError
-from controller.prices.published import Published, states_energy, to_money_per_kwh
+from controller.prices.published import PublishedPrices, states_energy, to_money_per_kwh
 from controller.tables.clock import SKIPPED, in_file_order
 from controller.tables.header import has_time, under_header
 from controller.tables.numbers import is_numeric, parse_numbers
@@ -17,7 +17,9 @@ from models.arrays import Floats
 from models.days import HOUR_S
 
 
-def prices_in(cells: Table, zone: tzinfo = UTC, date_order: str | None = None, decimal: str | None = None) -> Published:
+def prices_in(
+    cells: Table, zone: tzinfo = UTC, date_order: str | None = None, decimal: str | None = None
+) -> PublishedPrices:
     """A table of times and prices, such as `time,price`. A price per MWh or in cents must say so."""
     table = under_header(cells)
     ways = time_columns(table)
@@ -44,7 +46,9 @@ def prices_in(cells: Table, zone: tzinfo = UTC, date_order: str | None = None, d
     if not len(distinct_s):
         raise InputError(f"{table.source}: it holds no price.")
     start_s = distinct_s.astype(np.float64)
-    return Published(start_s, prices[firsts], _ends_s(start_s, lengths_s[firsts]), unit=unit * states_energy(unit))
+    return PublishedPrices(
+        start_s, prices[firsts], _ends_s(start_s, lengths_s[firsts]), unit=unit * states_energy(unit)
+    )
 
 
 def _ends_s(start_s: Floats, length_s: Floats) -> Floats:

@@ -5,11 +5,11 @@ import math
 
 from controller.errors import RunError
 from controller.service.budget import Budget
-from controller.service.custody import Custody
-from controller.service.faults import Cause, Fault
+from controller.service.faults import ActiveFault, Cause
+from controller.service.handover import ControlHandover
 from controller.service.sensor import STALE_S
 from controller.service.signals import Sent, Setpoint
-from controller.service.supervisor import Backoff, Order
+from controller.service.supervisor import Backoff, PowerOrder
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import Battery
 from firmware_bridge.errors import BudgetError, DeviceError, LinkError, NotReadyError, ReadingError
@@ -25,27 +25,27 @@ WIDENING_W = 5_000.0
 
 class Actuator:
     def __init__(
-        self, battery: Battery, profile: BatteryProfile, custody: Custody, budget: Budget, clock: Clock
+        self, battery: Battery, profile: BatteryProfile, handover: ControlHandover, budget: Budget, clock: Clock
     ) -> None:
         self._battery = battery
         self._profile = profile
-        self._custody = custody
+        self._handover = handover
         self._budget = budget
         self._clock = clock
         self._standing: Setpoint | None = None
         self._is_taken = False
         self._sent_s = -math.inf
         self._hand_back_retry = Backoff(HAND_BACK_WAITS_S)
-        self.hand_back_fault: Fault | None = None
+        self.hand_back_fault: ActiveFault | None = None
 
     @property
     def holds_battery(self) -> bool:
-        return self._custody.owed
+        return self._handover.release_pending
 
-    def send(self, order: Order | None) -> Sent:
+    def send(self, order: PowerOrder | None) -> Sent:
         """A battery that has not been handed back is not taken again."""
         fault = None
-        if order and (self._is_taken or not self._custody.owed) and not (fault := self._try(order)):
+        if order and (self._is_taken or not self._handover.release_pending) and not (fault := self._try(order)):
             return Sent(self._standing)
         self._is_taken, self._standing = False, None
         if self._clock.monotonic() >= self._hand_back_retry.until_s:
@@ -53,24 +53,24 @@ class Actuator:
         return Sent(None, fault)
 
     def hand_back(self) -> None:
-        """One attempt, if one is owed."""
+        """One attempt, if one is pending."""
         self._is_taken, self._standing = False, None
-        if not self._custody.owed:
+        if not self._handover.release_pending:
             return
         try:
-            self._custody.hand_back()
+            self._handover.hand_back()
         except (DeviceError, RunError) as error:
-            self.hand_back_fault = Fault.of(Cause.HAND_BACK_FAILED, "the battery is not yet handed back", error)
+            self.hand_back_fault = ActiveFault.of(Cause.HAND_BACK_FAILED, "the battery is not yet handed back", error)
             if not isinstance(error, LinkError | ReadingError):  # Each attempt that gets through may wear its flash.
                 self._hand_back_retry.fail(self._clock.monotonic())
         else:
             self.hand_back_fault = None
             log.info("The battery is back under its own control")
 
-    def _try(self, order: Order) -> Fault | None:
+    def _try(self, order: PowerOrder) -> ActiveFault | None:
         try:
             if not self._is_taken:
-                self._custody.take(self._battery)
+                self._handover.take(self._battery)
                 self._is_taken, self._sent_s = True, self._clock.monotonic()
             elif order.must_rearm:
                 self._battery.take_control()
@@ -78,19 +78,19 @@ class Actuator:
             self._battery.command(self._standing.value_w)
             self._sent_s = self._clock.monotonic()
         except BudgetError as error:
-            return Fault.of(Cause.BUDGET_SPENT, "sparing the battery's flash", error)
+            return ActiveFault.of(Cause.BUDGET_SPENT, "sparing the battery's flash", error)
         except NotReadyError as error:
-            return Fault.of(Cause.NOT_READY, "the battery", error)
+            return ActiveFault.of(Cause.NOT_READY, "the battery", error)
         except DeviceError as error:
             # One failed command may be a lost frame, or a loss of control that the next reading will show.
             if not self._is_taken or self._clock.monotonic() - self._sent_s > STALE_S:
                 is_silent = isinstance(error, LinkError | ReadingError)
-                return Fault.of(Cause.BATTERY_SILENT if is_silent else Cause.REFUSED, "the battery", error)
+                return ActiveFault.of(Cause.BATTERY_SILENT if is_silent else Cause.REFUSED, "the battery", error)
         except OSError as error:
-            return Fault.of(Cause.DISK, "the hand-back record cannot be saved", error)
+            return ActiveFault.of(Cause.DISK, "the hand-back record cannot be saved", error)
         return None
 
-    def _setpoint(self, order: Order) -> Setpoint:
+    def _setpoint(self, order: PowerOrder) -> Setpoint:
         """Where each write wears flash or holds up the next, a setpoint that is allowed and near enough stands."""
         is_dear = self._profile.setpoint_may_wear or self._profile.command_period_s > 0
         offset_w, old = order.load_w if self._profile.takes == "grid-target" else 0.0, self._standing

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from controller.config import Config
 from controller.core.settings import Settings
-from controller.service.control import Request
+from controller.service.control import ControlRequest
 from controller.service.status import Status
 
 
@@ -16,7 +16,7 @@ class Host(Protocol):
     config: Config
     settings: Settings
 
-    def answer(self, request: Request = Request.STATUS) -> Status:
+    def answer(self, request: ControlRequest = ControlRequest.STATUS) -> Status:
         """The latest status, at once. The loop acts on `request` in its next tick."""
 
     def warn(self, topic: str, warning: str | None) -> None:

@@ -23,7 +23,7 @@ TIMEOUT_S = 5.0
 LEND_TIMEOUT_S = 20.0
 
 
-class Request(StrEnum):
+class ControlRequest(StrEnum):
     STATUS = "status"
     PAUSE = "pause"
     RESUME = "resume"
@@ -32,7 +32,7 @@ class Request(StrEnum):
     """Hand the battery back, close the devices and the state, and free the owner lock for a moment."""
 
 
-def ask(state: StateDir, request: Request = Request.STATUS) -> Status | None:
+def ask(state: StateDir, request: ControlRequest = ControlRequest.STATUS) -> Status | None:
     """The service's status, from just before it acts on `request`; None if it is not running."""
     try:
         with socket.socket(socket.AF_UNIX) as connection, _address(state) as address:
@@ -51,7 +51,7 @@ def ask(state: StateDir, request: Request = Request.STATUS) -> Status | None:
 
 def have_saved(state: StateDir) -> bool:
     """Let the service save what it holds in memory, and say whether it is running. One that hangs is not waited for."""
-    if (status := ask(state, Request.SAVE)) is None:
+    if (status := ask(state, ControlRequest.SAVE)) is None:
         return False
     ticks, deadline_s = {status.time_s}, time.monotonic() + TIMEOUT_S
     while len(ticks) < 3 and time.monotonic() < deadline_s:  # The next tick may have begun before the request.
@@ -66,7 +66,7 @@ def ownership(state: StateDir) -> Iterator[None]:
     state.create()
     deadline_s = time.monotonic() + LEND_TIMEOUT_S
     if (lock := state.try_lock(OWNER_LOCK)) is None:
-        ask(state, Request.LEND)
+        ask(state, ControlRequest.LEND)
     while lock is None:
         if time.monotonic() > deadline_s:
             raise RunError(f"another loadveil command is using {state.path}: wait for it to end")
@@ -77,7 +77,7 @@ def ownership(state: StateDir) -> Iterator[None]:
 
 
 @contextmanager
-def serving(state: StateDir, answer: Callable[[Request], Status]) -> Iterator[None]:
+def serving(state: StateDir, answer: Callable[[ControlRequest], Status]) -> Iterator[None]:
     """For the holder of the instance lock. `answer` is called on other threads."""
     adapter = TypeAdapter(Status)
 
@@ -85,8 +85,8 @@ def serving(state: StateDir, answer: Callable[[Request], Status]) -> Iterator[No
         timeout = TIMEOUT_S
 
         def handle(self) -> None:
-            with suppress(ValueError, OSError):  # A client that is garbled or gone is owed nothing.
-                request = Request(self.rfile.readline(100).decode().strip())
+            with suppress(ValueError, OSError):  # A garbled request, or a closed connection, gets no reply.
+                request = ControlRequest(self.rfile.readline(100).decode().strip())
                 self.wfile.write(adapter.dump_json(answer(request)) + b"\n")
 
     (state.path / SOCKET).unlink(missing_ok=True)

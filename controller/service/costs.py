@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from controller.core.policies.price_led import PriceLed
+from controller.core.baselines.price_led import PriceLed
 from controller.core.policy import Homes, Interval, Situation
 from controller.core.tariff import Tariff
-from controller.service.store import Cost, PrivacyCost
+from controller.service.store import BillSoFar, PrivacyCost
 from models.arrays import Floats, known_or
 from models.days import DAY_S
 
@@ -26,9 +26,9 @@ class CostCounter:
         self._usual_stored_kwh = np.zeros(1)
         self._due_s: float | None = None
 
-    def add(self, so_far: Cost | None, ended: Interval) -> Cost:
+    def add(self, so_far: BillSoFar | None, ended: Interval) -> BillSoFar:
         start_s, interval_s = round(ended.start_s.item()), self._homes.settings.interval_s
-        so_far = so_far or Cost(since_s=start_s)
+        so_far = so_far or BillSoFar(since_s=start_s)
         privacy = so_far.privacy or PrivacyCost(since_s=start_s)
         load_kwh = ended.load_kwh + ended.passed_kwh
         grid_kwh = ended.grid_kwh + ended.passed_kwh + ended.aside_kwh
@@ -47,7 +47,7 @@ class CostCounter:
         readings_kwh = np.column_stack([grid_kwh, usual_kwh, load_kwh - self._idle_kwh])
         times_s = ended.start_s, (ended.slot * interval_s).astype(np.float64)
         ((bill, usual_bill, bare_bill),) = self._tariff.bill(readings_kwh, *times_s, interval_s).tolist()
-        return Cost(
+        return BillSoFar(
             since_s=so_far.since_s,
             bill=so_far.bill + bill,
             bill_without_battery=so_far.bill_without_battery + bare_bill,

@@ -18,9 +18,9 @@ from controller.config import Config, load_config
 from controller.errors import InputError, RunError
 from controller.service import faults
 from controller.service.background_services import BACKGROUND_SERVICES, BackgroundService
-from controller.service.control import Request, serving
-from controller.service.events import Event, Kind, moment
-from controller.service.faults import Fault
+from controller.service.control import ControlRequest, serving
+from controller.service.events import Event, EventKind, moment
+from controller.service.faults import ActiveFault
 from controller.service.loop import TICK_S, Loop
 from controller.service.notify import notify
 from controller.service.state_dir import INSTANCE_LOCK, OWNER_LOCK, StateDir
@@ -43,10 +43,10 @@ class Daemon:
         )
         self._news: list[Event] = []
         """Events that wait for a loop to store them."""
-        self._note(Kind.START, f"Loadveil {self._version} started, {_in_brief(self.config)}")
-        self._requests: deque[Request] = deque()
+        self._note(EventKind.START, f"Loadveil {self._version} started, {_in_brief(self.config)}")
+        self._requests: deque[ControlRequest] = deque()
         self._warnings: dict[str, str | None] = {}
-        self._hand_back_fault: Fault | None = None
+        self._hand_back_fault: ActiveFault | None = None
         self._must_stop = self._must_reload = False
 
     def run(self) -> None:
@@ -63,8 +63,8 @@ class Daemon:
         if self._hand_back_fault:
             raise RunError(f"{self._hand_back_fault}; run `loadveil release` once it can be reached")
 
-    def answer(self, request: Request = Request.STATUS) -> Status:
-        if request is not Request.STATUS:
+    def answer(self, request: ControlRequest = ControlRequest.STATUS) -> Status:
+        if request is not ControlRequest.STATUS:
             self._requests.append(request)
         return self._status
 
@@ -113,18 +113,18 @@ class Daemon:
                 loop.wait_for_tick()
             self._pass_on_news(loop)
             if not self._must_stop:
-                loop.leaving_for = Kind.LENT if self._next_config is self.config else None
+                loop.leaving_for = EventKind.LENT if self._next_config is self.config else None
         self._hand_back_fault = loop.hand_back_fault
 
     def _serve_requests(self, loop: Loop) -> bool:
         """Say whether the devices stay ours."""
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
         for request in requests:
-            if request is Request.SAVE:
+            if request is ControlRequest.SAVE:
                 loop.save()
-            elif request is not Request.LEND:
-                loop.set_paused(request is Request.PAUSE)
-        return Request.LEND not in requests
+            elif request is not ControlRequest.LEND:
+                loop.set_paused(request is ControlRequest.PAUSE)
+        return ControlRequest.LEND not in requests
 
     def _config_stands(self) -> bool:
         if self._must_reload:
@@ -139,13 +139,15 @@ class Daemon:
                 raise InputError("service.state_dir can only be changed by a restart")
         except InputError as error:
             self.warn("reload", f"the edited config was not applied: {error}")
-            self._note(Kind.RELOAD, "the edited config has mistakes, and was not applied")  # They may quote a secret.
+            self._note(
+                EventKind.RELOAD, "the edited config has mistakes, and was not applied"
+            )  # They may quote a secret.
         else:
             self._next_config = config
             log.info("Applying the edited config")
-            self._note(Kind.RELOAD, f"the config was reloaded, {_in_brief(config)}")
+            self._note(EventKind.RELOAD, f"the config was reloaded, {_in_brief(config)}")
 
-    def _note(self, kind: Kind, message: str) -> None:
+    def _note(self, kind: EventKind, message: str) -> None:
         self._news.append(moment(time.time(), kind, message))
 
     def _pass_on_news(self, loop: Loop) -> None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from controller.service import faults
-from controller.service.faults import Fault
-from controller.service.response import Timing
-from controller.service.sensor import Sample
+from controller.service.faults import ActiveFault
+from controller.service.response import LoopTiming
+from controller.service.sensor import DeviceSample
 from controller.service.signals import Recent, Setpoint
 from models.days import DAY_S, HOUR_S
 
@@ -57,7 +57,7 @@ class Delivery:
     is_at_ceiling: bool = False
     puzzled_s: float = -math.inf
     """When it last began to do something that a test should look into."""
-    verdict: Fault | None = None
+    verdict: ActiveFault | None = None
 
 
 class _Cap(NamedTuple):
@@ -85,7 +85,7 @@ class DeliveryMonitor:
         self._puzzled_s = -math.inf
 
     def update(
-        self, sample: Sample, load_w: float, sent: Setpoint | None, commanded: Recent, timing: Timing
+        self, sample: DeviceSample, load_w: float, sent: Setpoint | None, commanded: Recent, timing: LoopTiming
     ) -> Delivery:
         elapsed_s, self._last_s = min(sample.at_s - self._last_s, LONGEST_STEP_S), sample.at_s
         verdict = None
@@ -109,7 +109,7 @@ class DeliveryMonitor:
         )
         return Delivery(in_w, out_w, floor, ceiling, at_floor, at_ceiling, self._puzzled_s, verdict)
 
-    def _find_shortfall(self, sample: Sample, asked_w: float, timing: Timing) -> None:
+    def _find_shortfall(self, sample: DeviceSample, asked_w: float, timing: LoopTiming) -> None:
         now_s, battery_w, soc_percent = sample.at_s, sample.battery.power_w, sample.battery.soc_percent
         is_short = abs(asked_w - battery_w) >= max(SHORTFALL_W, SHORTFALL_SHARE * abs(asked_w))
         side = is_short * (CHARGING if asked_w > battery_w else DISCHARGING)
@@ -132,7 +132,7 @@ class DeliveryMonitor:
             self._ends[side] = end._replace(last_s=now_s) if end and is_known_end else cap
             self._beyond_end_wh[side] = 0.0
 
-    def _drop_disproved(self, sample: Sample, elapsed_s: float) -> None:
+    def _drop_disproved(self, sample: DeviceSample, elapsed_s: float) -> None:
         now_s, battery = sample.at_s, sample.battery
         for side, cap in list(self._caps.items()):
             has_left_end = cap.power_w < IDLE_W and side * (cap.soc_percent - battery.soc_percent) > SAME_PERCENT
@@ -147,8 +147,14 @@ class DeliveryMonitor:
                 del self._ends[side]
 
     def _judge_straying(
-        self, sample: Sample, load_w: float, sent: Setpoint, commanded: Recent, timing: Timing, elapsed_s: float
-    ) -> Fault | None:
+        self,
+        sample: DeviceSample,
+        load_w: float,
+        sent: Setpoint,
+        commanded: Recent,
+        timing: LoopTiming,
+        elapsed_s: float,
+    ) -> ActiveFault | None:
         """Whether the battery gives power that it was not asked for."""
         now_s, battery_w = sample.at_s, sample.battery.power_w
         commanded_w = commanded.since(now_s - timing.settling_s)

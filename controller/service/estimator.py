@@ -10,11 +10,11 @@ from controller.config import Config
 from controller.core.snapshot import Pulsing, Snapshot
 from controller.service import faults
 from controller.service.delivery import SAME_PERCENT, SHORTFALL_W, Delivery, DeliveryMonitor
-from controller.service.faults import Fault
-from controller.service.load import LoadEstimator, PulseDetector, Pulses
+from controller.service.faults import ActiveFault
+from controller.service.load import LoadEstimator, PulseDetector, PulsingLoad
 from controller.service.moves import LONGEST_LAG_S
-from controller.service.response import Response, ResponseMonitor, Timing
-from controller.service.sensor import SLOWEST_METER_S, Sample
+from controller.service.response import LoopTiming, Response, ResponseMonitor
+from controller.service.sensor import SLOWEST_METER_S, DeviceSample
 from controller.service.signals import Recent, Setpoint
 from controller.service.soc import SocEstimator
 from firmware_bridge.devices import BatteryReading
@@ -44,7 +44,7 @@ class Estimate:
     """The load, plus the battery's power at the same instant."""
     phase_load_w: tuple[float, ...]
     """Empty unless the meter tells each of the site's phases."""
-    pulses: Pulses | None
+    pulses: PulsingLoad | None
     generating_since_s: float
     """When the home last began to give power that no reported solar explains. A reversed meter looks like that."""
     big_load_w: float | None
@@ -59,7 +59,7 @@ class Estimate:
     """How much longer than usual the meter has shown the very same reading. Negative if it has not."""
     meter_is_flat: bool
     """Whether it has lately stood still and proved to be working."""
-    timing: Timing
+    timing: LoopTiming
     response: Response
     least_test_w: float
     """The smallest move of the battery that the meter can be seen to answer."""
@@ -106,7 +106,7 @@ class MeterPace:
     def is_flat(self) -> bool:
         return max(self._gaps_s, default=0.0) > 3 * self.period_s + 2
 
-    def update(self, sample: Sample, driver_w: float, delay_s: float) -> Fault | None:
+    def update(self, sample: DeviceSample, driver_w: float, delay_s: float) -> ActiveFault | None:
         """A change of `driver_w` must show on the meter, after `delay_s`."""
         now_s = sample.at_s
         if sample.meter.fresh or self._fresh_s == math.inf:
@@ -139,16 +139,16 @@ class Estimator:
         self._loads, self._pulse_detector, self._soc = LoadEstimator(), PulseDetector(), SocEstimator(config.battery)
         self._load_w = self._last_battery_w = 0.0
         self._phase_load_w: tuple[float, ...] = ()
-        self._pulses: Pulses | None = None
+        self._pulses: PulsingLoad | None = None
         self._last_s = self._load_s = self._generating_since_s = self._generated_s = -math.inf
 
     @property
-    def timing(self) -> Timing:
+    def timing(self) -> LoopTiming:
         return self._responses.timing
 
-    def update(self, sample: Sample | Fault, sent: Setpoint | None) -> Estimate | Fault:
+    def update(self, sample: DeviceSample | ActiveFault, sent: Setpoint | None) -> Estimate | ActiveFault:
         """`sent` is what the battery has been told since the previous sample."""
-        if isinstance(sample, Fault):
+        if isinstance(sample, ActiveFault):
             return sample
         now_s, meter, battery = sample.at_s, sample.meter, sample.battery
         self._note_battery(sample, sent)
@@ -194,7 +194,7 @@ class Estimator:
             math.inf if ceiling is None else stored_kwh(ceiling + BEYOND_END_PERCENT),
         )
 
-    def _note_battery(self, sample: Sample, sent: Setpoint | None) -> None:
+    def _note_battery(self, sample: DeviceSample, sent: Setpoint | None) -> None:
         if sent is None:
             self._commanded.clear()
         else:
@@ -204,7 +204,7 @@ class Estimator:
         self._measured.add(sample.at_s, sample.battery.power_w)
         self._last_s, self._last_battery_w = sample.at_s, sample.battery.power_w
 
-    def _take_in(self, sample: Sample, period_s: float) -> None:
+    def _take_in(self, sample: DeviceSample, period_s: float) -> None:
         now_s, meter = sample.at_s, sample.meter
         age_s, self._load_s = min(now_s - self._load_s, SLOWEST_METER_S), now_s
         self._load_w = self._loads.update(meter.power_w, now_s, age_s, self._measured, self._commanded, self.timing)

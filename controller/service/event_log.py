@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from controller.errors import RunError
-from controller.service.events import Event, Kind, fault_event
-from controller.service.faults import Fault
+from controller.service.events import Event, EventKind, fault_event
+from controller.service.faults import ActiveFault
 from controller.service.state_dir import StateDir
 from controller.service.store import Store, read_events
 
@@ -16,9 +16,9 @@ SAVED_EVERY_S = 60.0
 """At most, so that a fault that comes and goes does not wear the SD card."""
 
 ABSENCES = {
-    Kind.STOPPED: "the service was stopped",
-    Kind.LENT: "a technician's command had the devices",
-    Kind.CRASHED: "the service was down, after a crash or a loss of power",
+    EventKind.STOPPED: "the service was stopped",
+    EventKind.LENT: "a technician's command had the devices",
+    EventKind.CRASHED: "the service was down, after a crash or a loss of power",
 }
 
 
@@ -36,15 +36,15 @@ class EventLog:
 
     def begin_run(self, time_s: float) -> None:
         if (seen_s := self._store.memo.running_at_s) is not None:  # The last run never got to `end_run`.
-            self.end_run(seen_s, Kind.CRASHED)
-        self._end_all_but(time_s, {Kind.PAUSE})
+            self.end_run(seen_s, EventKind.CRASHED)
+        self._end_all_but(time_s, {EventKind.PAUSE})
         self._store.memo.running_at_s = time_s
         self._store.save()
 
-    def track(self, time_s: float, faults: Iterable[Fault | None], *, is_paused: bool) -> list[Fault]:
+    def track(self, time_s: float, faults: Iterable[ActiveFault | None], *, is_paused: bool) -> list[ActiveFault]:
         """Note what holds in this tick. Return the faults that have just begun."""
         present = [fault_event(time_s, fault) for fault in faults if fault]
-        present += [Event(time_s, None, Kind.PAUSE, "protection was paused")] * is_paused
+        present += [Event(time_s, None, EventKind.PAUSE, "protection was paused")] * is_paused
         self._end_all_but(time_s, {event.cause for event in present})
         begun = {event.cause: event for event in present if event.cause not in self._lasting}
         for event in begun.values():
@@ -52,9 +52,9 @@ class EventLog:
         self._store.memo.running_at_s = time_s
         return [event.fault for event in begun.values() if event.fault]
 
-    def end_run(self, time_s: float, absence: Kind | None) -> None:
+    def end_run(self, time_s: float, absence: EventKind | None) -> None:
         """The `absence` lasts until the next run begins."""
-        self._end_all_but(time_s, {Kind.PAUSE})
+        self._end_all_but(time_s, {EventKind.PAUSE})
         self._store.memo.running_at_s = None
         if absence:
             self.add(Event(time_s, None, absence, ABSENCES[absence]))

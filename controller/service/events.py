@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from controller.service.faults import Fault
+from controller.service.faults import ActiveFault
 
 
-class Kind(StrEnum):
+class EventKind(StrEnum):
     START = "start"
     STOPPED = "stopped"
     CRASHED = "crashed"
@@ -24,9 +24,9 @@ class Event:
     time_s: float
     end_s: float | None
     """None while it lasts. For a moment, `time_s`."""
-    kind: Kind
+    kind: EventKind
     message: str
-    fault: Fault | None = None
+    fault: ActiveFault | None = None
     """Retries that fail are part of one fault."""
 
     @property
@@ -34,9 +34,9 @@ class Event:
         return self.fault.cause if self.fault else self.kind
 
 
-def fault_event(time_s: float, fault: Fault, end_s: float | None = None) -> Event:
-    return Event(time_s, end_s, Kind.FAULT, fault.message, fault)
+def fault_event(time_s: float, fault: ActiveFault, end_s: float | None = None) -> Event:
+    return Event(time_s, end_s, EventKind.FAULT, fault.message, fault)
 
 
-def moment(time_s: float, kind: Kind, message: str) -> Event:
+def moment(time_s: float, kind: EventKind, message: str) -> Event:
     return Event(time_s, time_s, kind, message)

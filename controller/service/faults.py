@@ -28,7 +28,7 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True)
-class Fault:
+class ActiveFault:
     cause: Cause
     message: str
     hints: tuple[str, ...] = ()
@@ -44,45 +44,45 @@ class Fault:
         return f"{self.message} (check: {'; '.join(self.hints)})" if self.hints else self.message
 
 
-STARTING = Fault(Cause.STARTING, "waiting for the first readings")
-METER_FROZEN = Fault(
+STARTING = ActiveFault(Cause.STARTING, "waiting for the first readings")
+METER_FROZEN = ActiveFault(
     Cause.METER_FROZEN,
     "the meter's reading has stopped changing",
     ("a gateway or proxy that answers from its cache", "the battery is not behind this meter"),
 )
-METER_SLOW = Fault(
+METER_SLOW = ActiveFault(
     Cause.METER_SLOW,
     "the meter is too slow to steer by",
     ("it must give a new reading at least every 10 s", "a gateway or proxy that answers from its cache"),
 )
-POWER_CUT = Fault(Cause.POWER_CUT, "the grid is down, or has been back for less than five minutes")
-CALIBRATING = Fault(Cause.CALIBRATING, "the battery is running its own calibration")
-METER_REVERSED = Fault(
+POWER_CUT = ActiveFault(Cause.POWER_CUT, "the grid is down, or has been back for less than five minutes")
+CALIBRATING = ActiveFault(Cause.CALIBRATING, "the battery is running its own calibration")
+METER_REVERSED = ActiveFault(
     Cause.WRONG_SIGN,
     "wrong sign: the meter moves against the battery",
     ("the meter is wired backwards: change meter.reverse", "the meter shows export without a sign"),
 )
-METER_BLIND = Fault(
+METER_BLIND = ActiveFault(
     Cause.METER_BLIND,
     "the meter does not show the battery's moves",
     ("the battery is not behind this meter", "its readings are more than 12 s old", "wrong current transformer ratio"),
 )
-BATTERY_REVERSED = Fault(
+BATTERY_REVERSED = ActiveFault(
     Cause.WRONG_SIGN,
     "wrong sign: the battery's power is the opposite of the command",
     ("its firmware has changed a register's sign", "wrong battery profile", "a second controller"),
 )
-NOT_FOLLOWING = Fault(
+NOT_FOLLOWING = ActiveFault(
     Cause.NOT_FOLLOWING,
     "the battery does not follow its commands",
     ("a schedule or the maker's cloud overrules them", "it is switched off, or too cold"),
 )
-SECOND_CONTROLLER = Fault(
+SECOND_CONTROLLER = ActiveFault(
     Cause.SECOND_CONTROLLER,
     "a second controller is writing to the battery",
     ("switch off battery control in evcc, Home Assistant or the maker's energy manager",),
 )
-CONTROL_LOST = Fault(
+CONTROL_LOST = ActiveFault(
     Cause.CONTROL_LOST,
     "the battery keeps leaving remote control",
     ("a second controller resets it", "its timeout is shorter than the profile says"),

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from controller.service.moves import TELLING_W
-from controller.service.response import JITTER_S, LONGEST_SKEW_S, RAMP_S, Timing
+from controller.service.response import JITTER_S, LONGEST_SKEW_S, RAMP_S, LoopTiming
 from controller.service.signals import Recent
 
 SWING_W = 300.0
@@ -35,7 +35,7 @@ class LoadEstimator:
         self._load_w: float | None = None
 
     def update(
-        self, grid_w: float, now_s: float, period_s: float, measured: Recent, commanded: Recent, timing: Timing
+        self, grid_w: float, now_s: float, period_s: float, measured: Recent, commanded: Recent, timing: LoopTiming
     ) -> float:
         """Take in a fresh meter sample, which tells of some time in the last `period_s`."""
         newest_s = now_s - timing.shortest_skew_s + JITTER_S
@@ -60,7 +60,7 @@ class LoadEstimator:
         return self._load_w
 
 
-class Pulses(NamedTuple):
+class PulsingLoad(NamedTuple):
     mean_w: float
     lowest_w: float
     highest_w: float
@@ -81,7 +81,7 @@ class PulseDetector:
         self._extreme_w = math.nan
         self._mean_w = self._duty = math.nan
 
-    def update(self, load_w: float, now_s: float, period_s: float, timing: Timing) -> Pulses | None:
+    def update(self, load_w: float, now_s: float, period_s: float, timing: LoopTiming) -> PulsingLoad | None:
         self._load.add(now_s, load_w)
         edges_s = self._edges_s
         if self._has_turned(load_w):
@@ -103,12 +103,12 @@ class PulseDetector:
         if (high_share := self._foresee(now_s + late_s)) is None:
             samples = self._load.samples_since(edges_s[(len(edges_s) + 1) % 2])
             lowest_w, highest_w = (extreme(watts for _, watts in samples) for extreme in (min, max))
-            return Pulses(self._mean_w, lowest_w, highest_w, self._mean_w)
+            return PulsingLoad(self._mean_w, lowest_w, highest_w, self._mean_w)
         # Every cycle is like the last, so the last one alone shows at once what the rest of the home does.
         loads_w = self._load.since(edges_s[-3])
         lowest_w, highest_w = min(loads_w), max(loads_w)
         mean_w, coming_w = (lowest_w + share * (highest_w - lowest_w) for share in (self._duty, high_share))
-        return Pulses(mean_w, lowest_w, highest_w, coming_w)
+        return PulsingLoad(mean_w, lowest_w, highest_w, coming_w)
 
     def _foresee(self, time_s: float) -> float | None:
         """How likely the meter is to show the load on at `time_s`, if the load keeps time as a hob does."""

@@ -16,19 +16,19 @@ from controller.core.snapshot import Limit, Snapshot
 from controller.service import faults, planning
 from controller.service.actuator import Actuator
 from controller.service.budget import Budget
-from controller.service.custody import Custody
 from controller.service.devices import Devices
 from controller.service.estimator import Estimate, Estimator
 from controller.service.event_log import EventLog
-from controller.service.events import Kind, moment
-from controller.service.faults import Fault
+from controller.service.events import EventKind, moment
+from controller.service.faults import ActiveFault
+from controller.service.handover import ControlHandover
 from controller.service.planning import Decider
 from controller.service.protection import Assessment, Assessor, unprotected
 from controller.service.recorder import HistoryRecorder, utc_offset_s
 from controller.service.sensor import Sensor
 from controller.service.signals import Sent
 from controller.service.state_dir import StateDir
-from controller.service.status import Mode, Protection, Readings, Status
+from controller.service.status import LiveReadings, Mode, Protection, Status
 from controller.service.store import Store
 from controller.service.supervisor import Supervisor, may_ask_for_export
 from firmware_bridge.bridge import Bridge
@@ -76,14 +76,14 @@ class Loop:
 
         self._supervisor = Supervisor(battery.profile, 1000 * min(battery.max_charge_kw, battery.max_discharge_kw))
         self._actuator = Actuator(
-            devices.battery, battery.profile, Custody(state, bridge, battery), self._budget, clock
+            devices.battery, battery.profile, ControlHandover(state, bridge, battery), self._budget, clock
         )
         self._assessor = Assessor(homes, policy_hides=self._decider.hides_load)
         self._sent = Sent()
         self._exposed_by: str | None = faults.STARTING.cause
         self.events = EventLog(state, store)
         self.events.begin_run(clock.time())
-        self.leaving_for: Kind | None = Kind.STOPPED
+        self.leaving_for: EventKind | None = EventKind.STOPPED
         """What the events will say of the time until the next loop starts."""
         self._logged: set[object] = set()
         self._interval_s = settings.interval_s
@@ -101,13 +101,13 @@ class Loop:
                 self._actuator.hand_back()
         finally:
             self._budget.settle()
-            self.events.end_run(self._clock.time(), Kind.CRASHED if failure else self.leaving_for)
+            self.events.end_run(self._clock.time(), EventKind.CRASHED if failure else self.leaving_for)
             self.save()
             self._store.close()
             self._decider.close()
 
     @property
-    def hand_back_fault(self) -> Fault | None:
+    def hand_back_fault(self) -> ActiveFault | None:
         return self._actuator.hand_back_fault
 
     def set_paused(self, paused: bool) -> None:
@@ -150,40 +150,46 @@ class Loop:
         self._log_changes(status)
         return status
 
-    def _snapshot(self, estimate: Estimate | Fault) -> Snapshot:
+    def _snapshot(self, estimate: Estimate | ActiveFault) -> Snapshot:
         """The integrator realigns after a small step of the clock. A large one calls for the new date's history."""
         time_s, before_s = self._clock.time(), self._wall_minus_monotonic_s
         self._wall_minus_monotonic_s = time_s - self._clock.monotonic()
         if abs(step_s := self._wall_minus_monotonic_s - before_s) > self._interval_s:
             log.warning("The clock was stepped by %+.0f s", step_s)
-            self.events.add(moment(time_s, Kind.CLOCK, f"the clock was stepped by {step_s:+.0f} s"))
+            self.events.add(moment(time_s, EventKind.CLOCK, f"the clock was stepped by {step_s:+.0f} s"))
             self._decider.relearn(time_s)
         hold_s = LONGEST_TICK_S + self._estimator.timing.slowest_lag_s
         when = (np.array([time_s]), np.array([utc_offset_s(self._zone, time_s)]), hold_s)
-        return Snapshot(*when, *np.full((3, 1), math.nan)) if isinstance(estimate, Fault) else estimate.snapshot(*when)
+        return (
+            Snapshot(*when, *np.full((3, 1), math.nan))
+            if isinstance(estimate, ActiveFault)
+            else estimate.snapshot(*when)
+        )
 
     @property
-    def _fault(self) -> Fault | None:
+    def _fault(self) -> ActiveFault | None:
         return self._sent.fault or self._supervisor.fault or self._actuator.hand_back_fault
 
-    def _assess(self, estimate: Estimate | Fault, now: Snapshot, tick: Tick) -> tuple[Mode, Assessment]:
+    def _assess(self, estimate: Estimate | ActiveFault, now: Snapshot, tick: Tick) -> tuple[Mode, Assessment]:
         if self._config.service.read_only:
             return Mode.READ_ONLY, unprotected("read_only is set, so nothing is sent to the battery")
         if self._store.memo.paused:
             return Mode.PAUSED, unprotected("paused until `loadveil resume`")
-        if isinstance(estimate, Fault) or self._sent.setpoint is None:
+        if isinstance(estimate, ActiveFault) or self._sent.setpoint is None:
             return Mode.STOOD_DOWN, unprotected((self._fault or faults.STARTING).message)
         if self._fault:
             return Mode.STEERING, unprotected(f"trying again after a fault: {self._fault.message}")
         return Mode.STEERING, self._assessor.assess(estimate, now, tick, self._sent.setpoint, self._supervisor.state)
 
-    def _status(self, now: Estimate | Fault, tick: Tick, mode: Mode, assessment: Assessment, tick_s: float) -> Status:
+    def _status(
+        self, now: Estimate | ActiveFault, tick: Tick, mode: Mode, assessment: Assessment, tick_s: float
+    ) -> Status:
         time_s, timing, readings, command = self._clock.time(), self._estimator.timing, None, tick.command
         fault = self._fault or (faults.STARTING if now is faults.STARTING else None)
         if isinstance(now, Estimate):
             passing_w = 0.0 if tick.passing_kw is None else 1000 * tick.passing_kw.item()
             battery, command_w = now.battery, 1000 * command.battery_kw.item()
-            readings = Readings(now.load_w, now.grid_w, battery.power_w, battery.soc_percent, command_w, passing_w)
+            readings = LiveReadings(now.load_w, now.grid_w, battery.power_w, battery.soc_percent, command_w, passing_w)
             is_stale = now.meter_overdue_s > 0 and assessment.protection is Protection.NONE
             readings = replace(readings, solar_w=battery.solar_w, is_stale=is_stale)
         warnings = (

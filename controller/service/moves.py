@@ -17,7 +17,7 @@ STILL_S = 2.0
 SIZE_TOLERANCE = 0.2
 
 
-class Step(NamedTuple):
+class SetpointStep(NamedTuple):
     """Of the setpoint."""
 
     at_s: float
@@ -25,13 +25,13 @@ class Step(NamedTuple):
     is_test: bool
 
 
-class Move(NamedTuple):
+class BatteryMove(NamedTuple):
     """Of the battery's reading."""
 
     half_way_s: float
     duration_s: float
     size_w: float
-    cause: Step | None
+    cause: SetpointStep | None
     """None if a battery with a grid target made it to meet the load."""
 
     @property
@@ -42,7 +42,7 @@ class Move(NamedTuple):
     def is_backwards(self) -> bool:
         return self.cause is not None and self.size_w * self.cause.size_w < 0
 
-    def may_be_confused_with(self, later: Step) -> bool:
+    def may_be_confused_with(self, later: SetpointStep) -> bool:
         """A test is taken back by a step of its own size, and a loop that rings must still be able to hear itself."""
         return is_like(later.size_w, self.size_w) or (later.is_test and is_like(-later.size_w, self.size_w))
 
@@ -66,9 +66,9 @@ class MoveFinder:
         self._last_s, self._is_first = now_s, True
         self._from = self._to = (now_s, battery_w)
         """The time and power at which the move began, and the furthest that it has come."""
-        self.unanswered: deque[Step] = deque(maxlen=16)
+        self.unanswered: deque[SetpointStep] = deque(maxlen=16)
 
-    def update(self, now_s: float, battery: Recent, sent: Setpoint) -> Move | None:
+    def update(self, now_s: float, battery: Recent, sent: Setpoint) -> BatteryMove | None:
         """A move lasts until the battery stands still or turns back. `sent` went out just after the last update."""
         self._note_step(sent)
         (from_s, from_w), (to_s, to_w), battery_w = self._from, self._to, battery.at(now_s)
@@ -92,13 +92,13 @@ class MoveFinder:
         is_test, self._is_first = sent.is_test or self._is_first, False  # No load caused the taking of the battery.
         if abs(size_w) < TELLING_W:
             return
-        step, self._setpoint = Step(self._last_s, size_w, is_test), sent
+        step, self._setpoint = SetpointStep(self._last_s, size_w, is_test), sent
         if steps and steps[-1].size_w * size_w > 0 and step.at_s - steps[-1].at_s <= STILL_S:
             last = steps.pop()
             step = max(last, step, key=lambda each: abs(each.size_w))._replace(size_w=last.size_w + size_w)
         steps.append(step)
 
-    def _move(self, samples: list[tuple[float, float]]) -> Move | None:
+    def _move(self, samples: list[tuple[float, float]]) -> BatteryMove | None:
         size_w, middle_s = samples[-1][1] - samples[0][1], statistics.fmean(half_way_s(samples))
         steps = [step for step in self.unanswered if 0 < middle_s - step.at_s < LONGEST_LAG_S]
         if self._takes_grid_target:  # It also moves by itself.
@@ -116,4 +116,4 @@ class MoveFinder:
             self.unanswered.popleft()
         if not (cause or self._takes_grid_target):
             return None
-        return Move(middle_s, samples[-1][0] - samples[0][0], size_w, cause)
+        return BatteryMove(middle_s, samples[-1][0] - samples[0][0], size_w, cause)

@@ -13,11 +13,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from controller.core.baselines.rules import BestEffort
 from controller.core.battery import Batteries
 from controller.core.controller import Controller, Tick
 from controller.core.integrator import OpenInterval
 from controller.core.policies import build_policy
-from controller.core.policies.rules import BestEffort
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.snapshot import Command, Snapshot
 from controller.service import faults
@@ -48,7 +48,7 @@ class BackgroundPolicy(Policy):
 
     def __init__(self, policy: Policy, worker: ThreadPoolExecutor, patience_s: float | None) -> None:
         self._policy = policy
-        self.weighs_upkeep = policy.weighs_upkeep
+        self.weighs_maintenance = policy.weighs_maintenance
         self._worker = worker
         self._patience_s = patience_s
         self._weights: dict[str, Floats] = {}

@@ -13,7 +13,7 @@ from controller.config import Config
 from controller.config.prices import days_around, read_prices
 from controller.core.tariff import Tariff
 from controller.errors import InputError
-from controller.prices.published import Basis, Published
+from controller.prices.published import PriceBasis, PublishedPrices
 from controller.service.background_services import Host
 from controller.service.state_dir import StateDir
 from models.days import DAY_S
@@ -33,7 +33,7 @@ class PriceFeed:
         assert config.tariff
         self._section, self._zone, self._tariff = config.tariff, config.timezone(), tariff
         self._state = StateDir(config.service.state_dir)
-        self._prices: dict[str, Published] = {}
+        self._prices: dict[str, PublishedPrices] = {}
         self._saved = b""
         with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):  # The next fetch mends a bad file.
             self._saved = (self._state.path / SAVED_PRICES).read_bytes()
@@ -75,13 +75,13 @@ def _key(source: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()
 
 
-def _plain(prices: Published) -> dict[str, object]:
+def _plain(prices: PublishedPrices) -> dict[str, object]:
     return {"basis": prices.basis, "slots": [each.tolist() for each in (prices.start_s, prices.price, prices.end_s)]}
 
 
-def _loaded(saved: dict[str, str]) -> Published:
+def _loaded(saved: dict[str, str]) -> PublishedPrices:
     start_s, price, end_s = np.array(saved["slots"], dtype=np.float64).reshape(3, -1)
-    return Published(start_s, price, end_s, basis=Basis(saved["basis"]))
+    return PublishedPrices(start_s, price, end_s, basis=PriceBasis(saved["basis"]))
 
 
 @contextmanager

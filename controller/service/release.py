@@ -8,9 +8,9 @@ from controller.config import load_config
 from controller.config.loader import salvaged_state_dir
 from controller.config.schema import DEFAULT_STATE_DIR
 from controller.errors import InputError, RunError
-from controller.service.control import Request, ask, ownership
-from controller.service.custody import OWED, Custody
-from controller.service.faults import Cause, Fault
+from controller.service.control import ControlRequest, ask, ownership
+from controller.service.faults import ActiveFault, Cause
+from controller.service.handover import PENDING_FILE, ControlHandover
 from controller.service.state_dir import StateDir
 from firmware_bridge.address import parse_address
 from firmware_bridge.bridge import Bridge
@@ -33,28 +33,28 @@ def release(config_path: Path, state_dir: Path | None, *, url: str | None = None
         state_dir, config_error = state_dir or salvaged_state_dir(config_path), error
     state = StateDir(state_dir or DEFAULT_STATE_DIR)
 
-    is_running = ask(state, Request.PAUSE) is not None
-    if not is_running and not (state.path / OWED).exists():
+    is_running = ask(state, ControlRequest.PAUSE) is not None
+    if not is_running and not (state.path / PENDING_FILE).exists():
         if state_dir is None:
             raise InputError(f"{config_error}\n{state.path} has no hand-back record; --state-dir names another folder")
         return "Nothing to do: Loadveil does not hold the battery."
     with ownership(state):
-        if forget and (state.path / OWED).exists():
-            return f"The battery was not handed back. Its record is now {state.set_aside(OWED)}."
+        if forget and (state.path / PENDING_FILE).exists():
+            return f"The battery was not handed back. Its record is now {state.set_aside(PENDING_FILE)}."
         with Bridge() as bridge:
-            hand_back_patiently(Custody(state, bridge, section), time, url)
+            hand_back_patiently(ControlHandover(state, bridge, section), time, url)
     return "The battery is under its own control." + is_running * " The service is paused until `loadveil resume`."
 
 
-def hand_back_patiently(custody: Custody, clock: Clock, url: str | None = None) -> None:
+def hand_back_patiently(handover: ControlHandover, clock: Clock, url: str | None = None) -> None:
     for wait_s in RETRY_WAITS_S:
         with suppress(DeviceError):
-            return custody.hand_back(url)
+            return handover.hand_back(url)
         clock.sleep(wait_s)
     try:
-        return custody.hand_back(url)
+        return handover.hand_back(url)
     except DeviceError as error:
-        fault = Fault.of(Cause.HAND_BACK_FAILED, "the battery was not handed back", error)
+        fault = ActiveFault.of(Cause.HAND_BACK_FAILED, "the battery was not handed back", error)
         raise RunError(f"{fault}. Run `loadveil release` again; see its --url and --forget") from None
 
 

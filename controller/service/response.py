@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.service import faults
-from controller.service.faults import Fault
-from controller.service.moves import LONGEST_LAG_S, TELLING_W, Move, MoveFinder, half_way_s, is_like
-from controller.service.sensor import Sample
+from controller.service.faults import ActiveFault
+from controller.service.moves import LONGEST_LAG_S, TELLING_W, BatteryMove, MoveFinder, half_way_s, is_like
+from controller.service.sensor import DeviceSample
 from controller.service.signals import Recent, Setpoint
 from firmware_bridge.profiles import BatteryProfile
 from models.arrays import Floats
@@ -45,7 +45,7 @@ ON_TARGET_S = (12.0, 30.0)
 
 
 @dataclass(frozen=True, slots=True)
-class Timing:
+class LoopTiming:
     lag_s: float
     """From a command until the battery's reading is half way."""
     slowest_lag_s: float
@@ -78,10 +78,10 @@ class Response:
     """The tests made by then have been answered, or given up as hidden by the load."""
     failed_tests: float = 0
     """Less those that have passed since."""
-    suspect: Fault | None = None
+    suspect: ActiveFault | None = None
 
     @property
-    def verdict(self) -> Fault | None:
+    def verdict(self) -> ActiveFault | None:
         return self.suspect if self.failed_tests >= VOTES_TO_CONDEMN else None
 
 
@@ -115,7 +115,7 @@ class ResponseMonitor:
         self._soonest_s: deque[float] = deque(maxlen=MEASUREMENTS_KEPT)
         self._battery, self._meter, self._targets = Recent(MEMORY_S), Recent(MEMORY_S), Recent(MEMORY_S)
         self._finder: MoveFinder | None = None
-        self._moves: deque[Move] = deque()
+        self._moves: deque[BatteryMove] = deque()
         """Those that the meter has yet to show."""
         self._echoed_s = self._levelled_s = self._realigned_s = self._moved_s = -math.inf
         self._level: _Level | None = None
@@ -125,7 +125,7 @@ class ResponseMonitor:
         """Between a slow meter's samples, the load's own changes would fake or hide the echo of a smaller move.
         Such large tests show on the meter, so they are asked for only while the sign is in doubt."""
 
-    def update(self, sample: Sample, sent: Setpoint | None, period_s: float) -> None:
+    def update(self, sample: DeviceSample, sent: Setpoint | None, period_s: float) -> None:
         """`sent` went out just after the previous sample. `period_s` is the meter's."""
         now_s, battery_w, grid_w = sample.at_s, sample.battery.power_w, sample.meter.power_w
         self._battery.add(now_s, battery_w)
@@ -166,7 +166,7 @@ class ResponseMonitor:
             self._skews_s.extend([(skew_s - 0.5, skew_s + 0.5)] * (MEASUREMENTS_KEPT // 2 + 1))
             self.timing = self._timing()
 
-    def _judge(self, move: Move, finder: MoveFinder, now_s: float, period_s: float) -> bool:
+    def _judge(self, move: BatteryMove, finder: MoveFinder, now_s: float, period_s: float) -> bool:
         """Look for the echo where the skew should put it, and vote. Say whether that is settled."""
         first_s = move.half_way_s + self.timing.shortest_skew_s - JITTER_S
         last_s = move.half_way_s + self.timing.longest_skew_s + JITTER_S
@@ -204,7 +204,7 @@ class ResponseMonitor:
         load_w = self._meter.at(math.inf) - self._battery.at(math.inf)
         return self.response.shown_s == -math.inf or load_w < -TELLING_W
 
-    def _is_unseen(self, move: Move, samples: list[tuple[float, float]]) -> bool:
+    def _is_unseen(self, move: BatteryMove, samples: list[tuple[float, float]]) -> bool:
         """Whether the meter has stood still through a move that lasts. It may miss one that only undoes a blip."""
         since_w = ([watts for _, watts in samples], self._battery.since(move.half_way_s + move.duration_s))
         if not samples or any(max(watts) - min(watts) >= abs(move.size_w) / 2 for watts in since_w):
@@ -226,7 +226,7 @@ class ResponseMonitor:
         read_s, powers_w = np.array(self._battery.samples_since(-math.inf)).T
         return np.asarray(np.interp(times_s - skews_s[:, None], read_s, powers_w))
 
-    def _is_right_by_level(self, move: Move, first_s: float, last_s: float, period_s: float) -> bool | None:
+    def _is_right_by_level(self, move: BatteryMove, first_s: float, last_s: float, period_s: float) -> bool | None:
         """Which way the meter went, for a move that stands clear of the load."""
         if self._takes_grid_target or self.timing.skew_s is None:
             return None
@@ -238,13 +238,13 @@ class ResponseMonitor:
         share = (statistics.fmean(after_w) - statistics.fmean(before_w)) / move.size_w
         return None if abs(share) < 1 / 3 else share > 0
 
-    def _measure(self, move: Move, echo: _Echo, caused_s: float) -> None:
+    def _measure(self, move: BatteryMove, echo: _Echo, caused_s: float) -> None:
         self._echoed_s = echo.latest_s
         self._skews_s.append((echo.earliest_s - move.half_way_s, echo.latest_s - move.half_way_s))
         self._soonest_s.append(echo.earliest_s - caused_s - move.duration_s / 2)
         self.timing = self._timing()
 
-    def _vote_on(self, move: Move, is_right: bool | None, now_s: float, *, is_unseen: bool) -> None:
+    def _vote_on(self, move: BatteryMove, is_right: bool | None, now_s: float, *, is_unseen: bool) -> None:
         if is_right is False and move.is_backwards:
             self._vote(faults.BATTERY_REVERSED, now_s, weight=1)
         elif is_right is False and not self._takes_grid_target:
@@ -294,7 +294,7 @@ class ResponseMonitor:
             has_moved = last is not None and last.grid_w < 0 and abs(level.battery_w - last.battery_w) >= TELLING_W
             self._vote(faults.METER_REVERSED, now_s, weight=weight * has_moved)
 
-    def _as_caused(self, move: Move) -> Move:
+    def _as_caused(self, move: BatteryMove) -> BatteryMove:
         """A battery with a grid target also moves for the load, but then the meter has moved first."""
         if not (self._takes_grid_target and move.cause):
             return move
@@ -302,7 +302,7 @@ class ResponseMonitor:
         is_clean = max(grids_w, default=0.0) - min(grids_w, default=0.0) < abs(move.size_w) / 2
         return move if is_clean else move._replace(cause=None)
 
-    def _vote(self, fault: Fault | None, now_s: float, *, weight: float) -> None:
+    def _vote(self, fault: ActiveFault | None, now_s: float, *, weight: float) -> None:
         old = self.response
         if fault:
             suspect = fault if weight or not old.failed_tests else old.suspect
@@ -312,11 +312,11 @@ class ResponseMonitor:
         else:
             self.response = Response(now_s, old.tested_s)
 
-    def _timing(self) -> Timing:
+    def _timing(self) -> LoopTiming:
         """One measurement may be a coincidence, so by itself it does not rule out a prompt meter."""
         lags_s, skews_s = self._lags_s, self._skews_s
         lows_s = [low_s for low_s, _ in skews_s] + [0.0] * (len(skews_s) == 1)
-        return Timing(
+        return LoopTiming(
             lag_s=statistics.median_low(lags_s),
             slowest_lag_s=max(*lags_s, min(lags_s) + self._command_period_s),
             skew_s=statistics.median_low(map(statistics.fmean, skews_s)) if skews_s else None,
@@ -327,7 +327,7 @@ class ResponseMonitor:
         )
 
 
-def _echoes(samples: list[tuple[float, float]], move: Move, period_s: float) -> Iterator[_Echo]:
+def _echoes(samples: list[tuple[float, float]], move: BatteryMove, period_s: float) -> Iterator[_Echo]:
     longest_s = move.duration_s + 2 * period_s + 0.5
     for (first, (first_s, first_w)), (last, (last_s, last_w)) in combinations(enumerate(samples), 2):
         if (last_s - first_s <= longest_s or last == first + 1) and is_like(abs(last_w - first_w), abs(move.size_w)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from controller.service import faults
 from controller.service.devices import Devices
-from controller.service.faults import Cause, Fault
+from controller.service.faults import ActiveFault, Cause
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import BatteryReading, MeterReading
 from firmware_bridge.errors import DeviceError, NoSampleYetError
@@ -17,7 +17,7 @@ BIG_LOAD_RETRY_S = 30.0
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class DeviceSample:
     at_s: float
     """On the monotonic clock."""
     meter: MeterReading
@@ -32,18 +32,18 @@ class Sensor:
         self._battery: BatteryReading | None = None
         self._meter: MeterReading | None = None
         self._battery_s = self._meter_s = self._grid_down_s = self._big_load_due_s = -math.inf
-        self.big_load_fault: Fault | None = None
+        self.big_load_fault: ActiveFault | None = None
 
-    def read(self) -> Sample | Fault:
+    def read(self) -> DeviceSample | ActiveFault:
         fault = self._read_battery()
         if self._clock.monotonic() - self._grid_down_s < STABLE_GRID_S:
             return faults.POWER_CUT
         fault = fault or self._read_meter()
         if fault or self._meter is None or self._battery is None:
             return fault or faults.STARTING
-        return Sample(self._clock.monotonic(), self._meter, self._battery, self._read_big_load())
+        return DeviceSample(self._clock.monotonic(), self._meter, self._battery, self._read_big_load())
 
-    def _read_battery(self) -> Fault | None:
+    def _read_battery(self) -> ActiveFault | None:
         try:
             self._battery = self._devices.battery.read()
         except DeviceError as error:
@@ -53,7 +53,7 @@ class Sensor:
             self._grid_down_s = self._battery_s
         return None
 
-    def _read_meter(self) -> Fault | None:
+    def _read_meter(self) -> ActiveFault | None:
         try:
             self._meter = self._devices.meter.read()
         except DeviceError as error:
@@ -71,13 +71,13 @@ class Sensor:
         except NoSampleYetError:
             return None
         except DeviceError as error:
-            self.big_load_fault = Fault.of(Cause.METER_SILENT, "the big load's meter", error)
+            self.big_load_fault = ActiveFault.of(Cause.METER_SILENT, "the big load's meter", error)
             self._big_load_due_s = self._clock.monotonic() + BIG_LOAD_RETRY_S
             return None
         self.big_load_fault = None
         return power_w
 
-    def _silence(self, cause: Cause, device: str, error: DeviceError, heard_s: float) -> Fault | None:
+    def _silence(self, cause: Cause, device: str, error: DeviceError, heard_s: float) -> ActiveFault | None:
         if self._clock.monotonic() - heard_s <= STALE_S:
             return None
-        return faults.STARTING if isinstance(error, NoSampleYetError) else Fault.of(cause, device, error)
+        return faults.STARTING if isinstance(error, NoSampleYetError) else ActiveFault.of(cause, device, error)

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from controller.service.faults import Fault
+from controller.service.faults import ActiveFault
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Sent:
 
     setpoint: Setpoint | None = None
     """None if the battery is not being steered."""
-    fault: Fault | None = None
+    fault: ActiveFault | None = None
     """Why it could not be."""
 
 

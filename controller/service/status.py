@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from controller.service.events import Event
-from controller.service.faults import Cause, Fault
-from controller.service.store import Cost
+from controller.service.faults import ActiveFault, Cause
+from controller.service.store import BillSoFar
 
 
 class Mode(StrEnum):
@@ -42,7 +42,7 @@ class Exposure(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Readings:
+class LiveReadings:
     """The secret: each of these helps to work out the true load."""
 
     load_w: float
@@ -71,20 +71,20 @@ class Status:
     """The name of the `Limit` that the battery stands at."""
     yielded: tuple[str, ...] = ()
     """The names of the `Limit`s that the battery cannot keep, because a more important one overrules them."""
-    fault: Fault | None = None
+    fault: ActiveFault | None = None
     holds_battery: bool = False
-    """Whether a hand-back is owed."""
+    """Whether a hand-back is pending."""
     balancing: bool = False
     """Whether the battery may charge past its window, to balance its cells."""
     warnings: tuple[str, ...] = ()
     """What is wrong without stopping the steering."""
     events: tuple[Event, ...] = ()
     """The latest faults, oldest first."""
-    readings: Readings | None = None
+    readings: LiveReadings | None = None
     weights: dict[str, float] = field(default_factory=dict)
     leaked_bits_per_day: float | None = None
     """The policy's upper bound on what the readings told of the load, over the last 24 hours. It is secret too."""
-    cost: Cost | None = None
+    cost: BillSoFar | None = None
     currency: str = ""
     lag_s: float | None = None
     dead_time_s: float | None = None

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from controller.errors import RunError
-from controller.service.events import Event, Kind
-from controller.service.faults import Cause, Fault
+from controller.service.events import Event, EventKind
+from controller.service.faults import ActiveFault, Cause
 from controller.service.state_dir import StateDir
 
 log = logging.getLogger(__name__)
@@ -146,7 +146,7 @@ class PrivacyCost(BaseModel):
         return self.extra_bill + self.shortfall_kwh * self.price
 
 
-class Cost(BaseModel):
+class BillSoFar(BaseModel):
     """The bill for the intervals measured since `since_s`, in the tariff's currency."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -170,7 +170,7 @@ class PersistentState(BaseModel):
     running_at_s: float | None = None
     """When the service last saved, or None if it has stopped in good order since."""
     progress: Progress | None = None
-    cost: Cost | None = None
+    cost: BillSoFar | None = None
     budget_day_s: float = 0.0
     """How much of the write budget's day has passed."""
     writes: dict[str, int] = Field(default_factory=dict)
@@ -310,8 +310,12 @@ def read_events(state: StateDir, since_s: float = -math.inf, most: int = -1) -> 
                 WHERE end_s IS NULL OR end_s >= ? ORDER BY rowid DESC LIMIT ?"""
             for time_s, end_s, kind, cause, message, hints in database.execute(query, [since_s, most]):
                 with suppress(ValueError):  # A later version may know more kinds and causes.
-                    fault = Fault(Cause(cause), message, tuple(hints.splitlines())) if kind == Kind.FAULT else None
-                    events.append(Event(time_s, end_s, Kind(kind), message, fault))
+                    fault = (
+                        ActiveFault(Cause(cause), message, tuple(hints.splitlines()))
+                        if kind == EventKind.FAULT
+                        else None
+                    )
+                    events.append(Event(time_s, end_s, EventKind(kind), message, fault))
     except sqlite3.Error as error:
         raise RunError(f"cannot read the events in {path}: {error}") from None
     return events[::-1]

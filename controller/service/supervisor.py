@@ -14,7 +14,7 @@ from controller.core.snapshot import Command, Limit
 from controller.service import faults
 from controller.service.delivery import SHORTFALL_W
 from controller.service.estimator import NUDGE_W, Estimate
-from controller.service.faults import Cause, Fault
+from controller.service.faults import ActiveFault, Cause
 from controller.service.signals import Sent
 from controller.service.step_test import Room, StepTest
 from firmware_bridge.devices import Control
@@ -71,7 +71,7 @@ VERDICTS_OF_SENDING = (Cause.REFUSED, Cause.BUDGET_SPENT)
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class PowerOrder:
     """Battery power to send, and the range within which a deadband may move it."""
 
     power_w: float
@@ -106,21 +106,21 @@ class Supervisor:
         self._lowest_grid_w = -math.inf if may_ask_for_export(profile) else LOWEST_LASTING_TARGET_W
         self._rating_w = rating_w
         self.state = State.RELEASED
-        self._outage: Fault | None = None
-        self._verdict: Fault | None = None
+        self._outage: ActiveFault | None = None
+        self._verdict: ActiveFault | None = None
         self._retry = Backoff(RETRY_WAITS_S)
         self._rearms_s: deque[float] = deque([-math.inf], maxlen=MOST_REARMS)
         self._entered_s = self._outage_s = self._unpinned_s = -math.inf
         self._test: StepTest | None = None
 
     @property
-    def fault(self) -> Fault | None:
+    def fault(self) -> ActiveFault | None:
         """A verdict stands through its retries, until the devices have been shown to work."""
         return self._outage if self.state is State.WAITING else self._verdict
 
     def supervise(
-        self, now: Estimate | Fault, command: Command, sent: Sent, now_s: float, *, is_wanted: bool
-    ) -> Order | None:
+        self, now: Estimate | ActiveFault, command: Command, sent: Sent, now_s: float, *, is_wanted: bool
+    ) -> PowerOrder | None:
         """None leaves the battery to itself."""
         if sent.fault:
             self._fail(sent.fault, now_s, is_verdict=sent.fault.cause in VERDICTS_OF_SENDING)
@@ -129,9 +129,9 @@ class Supervisor:
         if not is_wanted:
             self._fire(Trigger.UNWANTED, now_s)
             self._verdict = self._verdict if self.state is State.BACKING_OFF else None
-        if isinstance(now, Fault) or now.battery.calibrating:
+        if isinstance(now, ActiveFault) or now.battery.calibrating:
             if now is not faults.STARTING or self.state in HOLDING:
-                self._fail(now if isinstance(now, Fault) else faults.CALIBRATING, now_s, is_verdict=False)
+                self._fail(now if isinstance(now, ActiveFault) else faults.CALIBRATING, now_s, is_verdict=False)
             return None
         if self.state in HOLDING and sent.setpoint:
             self._judge(now, command)
@@ -147,7 +147,7 @@ class Supervisor:
         self._test = StepTest(now_s, takes_grid_target=self._takes_grid_target) if is_testing else None
         return True
 
-    def _fail(self, fault: Fault, now_s: float, *, is_verdict: bool) -> None:
+    def _fail(self, fault: ActiveFault, now_s: float, *, is_verdict: bool) -> None:
         if not is_verdict:
             self._fire(Trigger.OUTAGE, now_s)
             self._outage, self._outage_s = fault, now_s
@@ -170,7 +170,7 @@ class Supervisor:
         elif response.shown_s > self._entered_s and self._fire(Trigger.SHOWN, now.at_s):
             self._verdict = None
 
-    def _judge_control(self, now: Estimate) -> Fault | None:
+    def _judge_control(self, now: Estimate) -> ActiveFault | None:
         if now.battery.control is Control.OVERWRITTEN:
             return faults.SECOND_CONTROLLER
         if now.battery.control is Control.LOST:
@@ -189,7 +189,7 @@ class Supervisor:
             return now.at_s - self._unpinned_s > now.timing.settling_s + now.meter_period_s
         return now.at_s - shown_s > (RUNAWAY_RECHECK_S if 0 < power_w < -now.grid_w else AT_RATING_RECHECK_S)
 
-    def _order(self, now: Estimate, command: Command) -> Order:
+    def _order(self, now: Estimate, command: Command) -> PowerOrder:
         power_w, lowest_w, highest_w = (
             1000 * kw.item() for kw in (command.battery_kw, command.lowest_kw, command.highest_kw)
         )
@@ -208,4 +208,4 @@ class Supervisor:
                 has_room_above = room.high_w - tested_w >= min(NUDGE_W, tested_w - room.low_w)
                 tested_w, is_test = room.clamp(tested_w + (NUDGE_W if has_room_above else -NUDGE_W)), True
             power_w = power_w if tested_w == room.command_w else tested_w
-        return Order(power_w, allowed.low_w, allowed.high_w, load_w, is_test, now.battery.control is Control.LOST)
+        return PowerOrder(power_w, allowed.low_w, allowed.high_w, load_w, is_test, now.battery.control is Control.LOST)

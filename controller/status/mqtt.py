@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from controller.config.publishing import MqttSection
 from controller.errors import RunError
 from controller.service.background_services import Host
-from controller.service.control import Request
+from controller.service.control import ControlRequest
 from controller.status.discovery import Topics, announcements
 from controller.status.views import View, public_view, published, unless_stale
 from firmware_bridge.errors import DeviceError
@@ -18,7 +18,7 @@ from firmware_bridge.mqtt import MqttLink
 
 POLL_S = 0.5
 REPEAT_S = 10.0
-SWITCH = {b"ON": Request.PAUSE, b"OFF": Request.RESUME}
+SWITCH = {b"ON": ControlRequest.PAUSE, b"OFF": ControlRequest.RESUME}
 
 
 @contextmanager

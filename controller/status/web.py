@@ -42,7 +42,7 @@ CLIENT_TIMEOUT_S = 10
 WRONG_PASSWORD_WAIT_S = 0.5
 
 
-class Reply(NamedTuple):
+class PageReply(NamedTuple):
     code: HTTPStatus
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
@@ -90,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
     timeout = CLIENT_TIMEOUT_S
 
     def handle(self) -> None:
-        with suppress(OSError):  # A client that has gone is owed nothing.
+        with suppress(OSError):  # The client closed the connection.
             with self.rfile as stream:
                 self.rfile = io.BytesIO(_request_head(stream))
             super().handle()
@@ -113,14 +113,16 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_: object) -> None:
         """Who looks at the page, and when, is not for the journal."""
 
-    def _refusal(self) -> Reply | None:
+    def _refusal(self) -> PageReply | None:
         section, authorization = self.server.config.status, self.headers.get("Authorization", "")
         if not access.knows_host(section, self.headers.get("Host", "")):
-            return Reply(HTTPStatus.FORBIDDEN, b"Use the gateway's IP address, or add this name to status.hostnames.\n")
+            return PageReply(
+                HTTPStatus.FORBIDDEN, b"Use the gateway's IP address, or add this name to status.hostnames.\n"
+            )
         if not access.is_let_in(section, authorization):
             if authorization:
                 time.sleep(WRONG_PASSWORD_WAIT_S)
-            return Reply(HTTPStatus.UNAUTHORIZED, b"This page needs its password, with any user name.\n")
+            return PageReply(HTTPStatus.UNAUTHORIZED, b"This page needs its password, with any user name.\n")
         return None
 
 
@@ -132,31 +134,31 @@ def _request_head(stream: io.BufferedIOBase) -> bytes:
     return head
 
 
-def _reply(path: str, server: Server) -> Reply:
+def _reply(path: str, server: Server) -> PageReply:
     status = unless_stale(server.host.answer(), time.time())
     match path.removeprefix("/") or "index.html":
         case name if name in ASSET_TYPES:
-            return Reply(HTTPStatus.OK, (ASSETS / name).read_bytes(), f"{ASSET_TYPES[name]}; charset=utf-8")
+            return PageReply(HTTPStatus.OK, (ASSETS / name).read_bytes(), f"{ASSET_TYPES[name]}; charset=utf-8")
         case "status.json":
             return _json(full_view(status))
         case "history.json":
             try:
-                return Reply(HTTPStatus.OK, server.week.as_json(), "application/json")
+                return PageReply(HTTPStatus.OK, server.week.as_json(), "application/json")
             except RunError as error:
-                return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode())
+                return PageReply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode())
         case "events.json":
             try:
                 events = read_events(StateDir(server.config.service.state_dir), time.time() - 7 * DAY_S, MOST_EVENTS)
             except RunError as error:
-                return Reply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode())
-            return Reply(HTTPStatus.OK, json.dumps(list(map(asdict, events))).encode(), "application/json")
+                return PageReply(HTTPStatus.SERVICE_UNAVAILABLE, f"{error}\n".encode())
+            return PageReply(HTTPStatus.OK, json.dumps(list(map(asdict, events))).encode(), "application/json")
         case "metrics":
             view = published(status, with_readings=server.config.status.publish_readings)
-            return Reply(HTTPStatus.OK, metrics.render(view).encode(), metrics.CONTENT_TYPE)
+            return PageReply(HTTPStatus.OK, metrics.render(view).encode(), metrics.CONTENT_TYPE)
         case "healthz":
             return _json(public_view(status), HTTPStatus.OK if is_healthy(status) else HTTPStatus.SERVICE_UNAVAILABLE)
-    return Reply(HTTPStatus.NOT_FOUND, b"There is no such page.\n")
+    return PageReply(HTTPStatus.NOT_FOUND, b"There is no such page.\n")
 
 
-def _json(view: View, code: HTTPStatus = HTTPStatus.OK) -> Reply:
-    return Reply(code, json.dumps(view).encode(), "application/json")
+def _json(view: View, code: HTTPStatus = HTTPStatus.OK) -> PageReply:
+    return PageReply(code, json.dumps(view).encode(), "application/json")

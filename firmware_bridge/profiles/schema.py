@@ -44,11 +44,11 @@ RISKS = {
 }
 
 
-class Table(BaseModel):
+class ProfileSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-class Point(Table):
+class Point(ProfileSection):
     """One value on the device."""
 
     scale: float = Field(1.0, ge=1e-9, le=1e9)
@@ -120,12 +120,12 @@ class JsonField(Point):
         return None if number is None else number * self.scale
 
 
-class Requirement(Table):
+class Requirement(ProfileSection):
     holds: Formula
     otherwise: str
 
 
-class Profile(Table):
+class Profile(ProfileSection):
     name: str
     text: str = Field(repr=False)
     """The file's text, from which `parse_profile` rebuilds the profile when the file is gone."""
@@ -223,7 +223,7 @@ class Profile(Table):
         return self
 
 
-class MeterFormulas(Table):
+class MeterFormulas(ProfileSection):
     power_w: Formula
     phases_w: tuple[Formula, ...] = Field((), max_length=3)
 
@@ -275,7 +275,7 @@ class MeterProfile(Profile):
         return self
 
 
-class BatteryFormulas(Table):
+class BatteryFormulas(ProfileSection):
     power_w: Formula
     soc_percent: Formula
     max_charge_w: Formula | None = None
@@ -293,7 +293,7 @@ class BatteryFormulas(Table):
         return {name for _, formula in self if formula for name in formula.names}
 
 
-class Write(Table):
+class Write(ProfileSection):
     to: str | None = None
     value: Formula | None = None
     block: dict[str, Formula] = {}

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sim.audit.findings import LEAST_LEAD, Audit, Finding, Verdict
+from sim.audit.findings import LEAST_LEAD, AttackResult, Audit, Verdict
 
 
-class Question(NamedTuple):
+class LayQuestion(NamedTuple):
     key: str
     subject: str
     topic: str
@@ -18,16 +18,16 @@ class Question(NamedTuple):
 
 
 QUESTIONS = (
-    Question("presence", "when you are at home", "Occupancy", ("occupancy",)),
-    Question("routine", "when you wake and sleep", "Routine", ("routine",)),
-    Question(
+    LayQuestion("presence", "when you are at home", "Occupancy", ("occupancy",)),
+    LayQuestion("routine", "when you wake and sleep", "Routine", ("routine",)),
+    LayQuestion(
         "use",
         "what you are using",
         "Surprise",
         ("load", "surprise"),
         ("mi_", "faint_copy", "edge_recall", "export_register", "appliance"),
     ),
-    Question("identity", "which home this is", "Identity", ("linked", "buchmann")),
+    LayQuestion("identity", "which home this is", "Identity", ("linked", "buchmann")),
 )
 BY_TOTALS = "linked_by_totals"
 """No policy changes it, so it would always be the worst. It counts only where it is the strongest attack left."""
@@ -63,7 +63,7 @@ NOT_ASKED = "was left out of this run"
 
 @dataclass(frozen=True)
 class Answer:
-    question: Question
+    question: LayQuestion
     verdict: Verdict
     why_open: str = ""
     """For one that is unclear or untested."""
@@ -96,11 +96,11 @@ def headline(audit: Audit) -> str:
     return ((shown or hidden) + part("Unclear", Verdict.UNCLEAR) + part("Not tested", Verdict.NOT_TESTED)).strip()
 
 
-def explanation(finding: Finding) -> str:
+def explanation(finding: AttackResult) -> str:
     return EXPLANATIONS[max((start for start in EXPLANATIONS if finding.key.startswith(start)), key=len)]
 
 
-def _answer(question: Question, audit: Audit) -> Answer:
+def _answer(question: LayQuestion, audit: Audit) -> Answer:
     tried = [each for each in audit.findings if each.key.startswith(question.attacks)]
     strongest = max(tried, key=lambda each: each.after - each.floor, default=None)
     verdicts = [each.verdict for each in tried if each is strongest or each.key != BY_TOTALS]

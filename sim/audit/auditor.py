@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from tqdm import tqdm
 
 from sim.audit.export import export_register
-from sim.audit.findings import Audit, Finding, Measure, Result, Skipped, UnsupportedError, median_over
+from sim.audit.findings import AttackResult, Audit, Measure, Result, Skipped, UnsupportedError, median_over
 from sim.audit.leakage import leakage
 from sim.audit.linking import identity, identity_by_buchmann
 from sim.audit.occupancy import occupancy
@@ -70,7 +70,7 @@ class Auditor:
         self._unprotected: dict[str, Result] = {}
 
     def audit(self, policy: str, target: Target) -> Audit:
-        findings: list[Finding] = []
+        findings: list[AttackResult] = []
         skipped = []
         idle = all(home.is_unprotected for home in target.homes)
         for topic, attack in tqdm(self._attacks.items(), f"attacks on {policy}", leave=False, delay=2, disable=None):
@@ -83,7 +83,7 @@ class Auditor:
                 skipped.append(Skipped(topic, str(error)))
                 continue
             pairs = zip(before.measures, after.measures, strict=True)
-            findings += [Finding.of(topic, after.basis, *pair) for pair in pairs]
+            findings += [AttackResult.of(topic, after.basis, *pair) for pair in pairs]
         days = max(home.days for home in target.homes)
         return Audit(policy, len(target.homes), tuple(findings), tuple(skipped), days)
 

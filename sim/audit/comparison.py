@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sim.audit.auditor import Auditor
 from sim.audit.findings import Audit
 from sim.audit.options import AttackOptions
-from sim.audit.session import Cost, with_references
+from sim.audit.session import PolicyCost, with_references
 from sim.audit.targets import protected
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
@@ -14,7 +14,7 @@ from sim.replay.setup import Setup
 Row = dict[str, str | float]
 
 NO_BATTERY = "no battery"
-IDLE_COST = Cost(roughness_ratio=1.0, cycles_a_year=0.0, losses_kwh_a_year=0.0)
+IDLE_COST = PolicyCost(roughness_ratio=1.0, cycles_a_year=0.0, losses_kwh_a_year=0.0)
 COST_TITLES = {
     "roughness_ratio": "roughness against no battery",
     "cycles_a_year": "cycles a year",
@@ -30,9 +30,13 @@ def comparison(
     for setup in with_references(setups, homes):
         target, scores = protected(homes, setup, fleet)
         audits.append(auditor.audit(setup.settings.policy, target))
-        costs[setup.settings.policy] = Cost.of(scores)
+        costs[setup.settings.policy] = PolicyCost.of(scores)
     cost_rows: list[Row] = [
-        {"topic": "Cost", "measure": title, **{policy: round(getattr(cost, name), 4) for policy, cost in costs.items()}}
+        {
+            "topic": "Cost",
+            "measure": title,
+            **{policy: round(getattr(cost, name), 4) for policy, cost in costs.items()},
+        }
         for name, title in COST_TITLES.items()
     ]
     return [*_attack_rows(audits), *cost_rows], _notes(audits[0])

@@ -101,7 +101,7 @@ def median_over(homes: Mapping[str, Measure]) -> Measure:
 
 
 @dataclass(frozen=True)
-class Finding:
+class AttackResult:
     """One attack's score without a battery and with the policy."""
 
     key: str
@@ -156,7 +156,7 @@ class Skipped:
 class Audit:
     policy: str
     homes: int
-    findings: tuple[Finding, ...]
+    findings: tuple[AttackResult, ...]
     skipped: tuple[Skipped, ...]
     days: float
     """Of readings, in the home that has most."""

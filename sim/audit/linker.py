@@ -67,7 +67,7 @@ def _shrunk_covariance(rows: Floats, samples: int, shrinkage: float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Trial:
+class WeekSplit:
     """Which weeks are known, and which later ones are to be linked to them."""
 
     known: slice
@@ -93,7 +93,7 @@ class View:
         groups += [] if in_pool.all() else [in_pool]
         self._metrics = [(np.flatnonzero(group), Metric.learn(samples[self.trains & ~group])) for group in groups]
 
-    def cues(self, trial: Trial) -> Floats:
+    def cues(self, trial: WeekSplit) -> Floats:
         """(anonymous home, known home, 2). Pairs of a training home and a pool home are left at 0."""
         cues = np.zeros((len(self.in_pool), len(self.in_pool), 2))
         for homes, metric in self._metrics:
@@ -102,7 +102,7 @@ class View:
         return cues
 
 
-def link(views: Sequence[View], trials: Sequence[Trial], given: Sequence[Floats] = ()) -> Floats:
+def link(views: Sequence[View], trials: Sequence[WeekSplit], given: Sequence[Floats] = ()) -> Floats:
     """The log-probability of each (trial, anonymous home, known home) of the pool.
 
     `given` are ready-made cues of that shape, for all homes.

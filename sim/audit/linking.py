@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from models.arrays import Bools, Floats
 from sim.audit import buchmann, fingerprint
 from sim.audit.findings import Measure, Result, margin_over
-from sim.audit.linker import Trial, View, link
+from sim.audit.linker import View, WeekSplit, link
 from sim.audit.readings import RESOLUTION_KWH, Readings
 from sim.audit.weeks import LEAST_HOMES, Days, common_days, places
 
@@ -79,7 +79,7 @@ def by_cut(hourly: Days) -> tuple[list[Floats], list[Floats]]:
         if trials := week_to_week(weeks.shape[1]):
             views = views_of(hourly, skipped_days)
             adjacent.append(_rates(link(views, trials, _seams(weeks))))
-        if trials := [Trial(first.known, second.anonymous) for first, second in pairwise(trials)]:
+        if trials := [WeekSplit(first.known, second.anonymous) for first, second in pairwise(trials)]:
             apart.append(_rates(link(views, trials)))
     return adjacent, apart
 
@@ -116,7 +116,7 @@ def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, Floats]]:
         yield "linked_half_hourly", "half-hourly readings", _rates(link(views + finer, trials))
     if hourly.weeks >= 4:
         half = (hourly.weeks + 1) // 2
-        halves = [Trial(slice(half), slice(half, None))]
+        halves = [WeekSplit(slice(half), slice(half, None))]
         title = f"{half} weeks averaged against the next {hourly.weeks - half}"
         yield "linked_averaged", title, _rates(link(views, halves))
         seams = [cue[half - 1 : half] for cue in _seams(readings.by_week())]
@@ -124,8 +124,8 @@ def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, Floats]]:
         yield "linked_by_all", "averaged, with every other aid", _rates_one_to_one(everything)
 
 
-def week_to_week(weeks: int) -> list[Trial]:
-    return [Trial(slice(week, week + 1), slice(week + 1, week + 2)) for week in range(weeks - 1)]
+def week_to_week(weeks: int) -> list[WeekSplit]:
+    return [WeekSplit(slice(week, week + 1), slice(week + 1, week + 2)) for week in range(weeks - 1)]
 
 
 def views_of(days: Days, skipped_days: int = 0) -> list[View]:

@@ -17,7 +17,7 @@ from sim.audit.targets import protected, recorded, recorded_policies
 from sim.audit.text import as_text
 from sim.audit.weeks import LARGEST_POOL
 from sim.choosing.prices import Prices
-from sim.choosing.tally import Tally
+from sim.choosing.tally import BillCollector
 from sim.choosing.tradeoff import Tradeoff
 from sim.output import check_output
 from sim.recordings.dataset import Dataset
@@ -37,7 +37,7 @@ MOST_TRAINING_HOMES = 300
 
 
 @dataclass(frozen=True)
-class Cost:
+class PolicyCost:
     """What a policy achieves and costs in the median home."""
 
     roughness_ratio: float
@@ -48,7 +48,7 @@ class Cost:
     """The policy's own bound on what it leaks, if it has one."""
 
     @classmethod
-    def of(cls, scores: Sequence[Score]) -> "Cost":
+    def of(cls, scores: Sequence[Score]) -> "PolicyCost":
         rows = [(s.roughness_ratio, s.cycles * YEAR_DAYS / s.days, s.losses_kwh * YEAR_DAYS / s.days) for s in scores]
         roughness_ratio, cycles, losses_kwh = np.median(rows, axis=0).tolist()
         bills = [each.yearly_bill for each in scores if each.yearly_bill is not None]
@@ -57,7 +57,7 @@ class Cost:
         return cls(roughness_ratio, cycles, losses_kwh, *medians)
 
 
-Audited = tuple[Audit, Cost | None]
+Audited = tuple[Audit, PolicyCost | None]
 
 
 def run_audit(args: argparse.Namespace) -> None:
@@ -76,11 +76,11 @@ def run_audit(args: argparse.Namespace) -> None:
     ]
     tradeoff = None
     if setups:
-        tally = Tally(dataset.homes, Prices.of(setups[0], args.feed_in))
+        tally = BillCollector(dataset.homes, Prices.of(setups[0], args.feed_in))
         listeners = [tally.add, report.add] if args.report else [tally.add]
         for setup in with_references(setups, dataset.homes):
             target, scores = protected(dataset.homes, setup, fleet_from(args), listeners)
-            results.append((auditor.audit(setup.settings.policy, target), Cost.of(scores)))
+            results.append((auditor.audit(setup.settings.policy, target), PolicyCost.of(scores)))
         tradeoff = tally.tradeoff(setups, [audit for audit, cost in results if cost])
 
     if args.report:

@@ -8,13 +8,13 @@ from time import perf_counter
 import numpy as np
 from scipy.optimize import minimize
 
+from controller.core.baselines.paper import battery_requirements
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.framework.exact import ExactSolver
 from controller.core.framework.panel import Panel
 from controller.core.framework.penalty import PenaltySolver
 from controller.core.framework.problem import Past, Problem
 from controller.core.policies import build_policy
-from controller.core.policies.paper import battery_requirements
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.settings import Settings
 from models.arrays import Floats
@@ -30,19 +30,19 @@ SCIPY_TEMPERATURE = 0.01
 
 
 @dataclass(frozen=True)
-class Timing:
+class DecisionTiming:
     decisions: int
     median_ms: float
     p99_ms: float
     per_second: float
 
     @classmethod
-    def of(cls, seconds: list[float]) -> "Timing":
+    def of(cls, seconds: list[float]) -> "DecisionTiming":
         median_ms, p99_ms = np.percentile(seconds, [50, 99]) * 1000
         return cls(len(seconds), float(median_ms), float(p99_ms), len(seconds) / sum(seconds))
 
 
-def time_decisions(load_kwh: Floats, scipy_decisions: int) -> dict[str, Timing]:
+def time_decisions(load_kwh: Floats, scipy_decisions: int) -> dict[str, DecisionTiming]:
     """Ours includes its forecasts and learning. The baselines' forecasts and vectors are made off the clock."""
     problem = Problem(battery_requirements(BATTERY, SETTINGS.interval_h))
     weights = np.full(len(FORECASTERS), 1 / len(FORECASTERS))
@@ -58,7 +58,11 @@ def time_decisions(load_kwh: Floats, scipy_decisions: int) -> dict[str, Timing]:
     objectives = [partial(penalty.objective, *case, 1.0, SCIPY_TEMPERATURE) for case in cases[:scipy_decisions]]
     start = np.zeros(1 + len(weights) * HORIZON)
     scipy_seconds = [_seconds(partial(minimize, each, start, method="Nelder-Mead")) for each in objectives]
-    return {"smooth": Timing.of(our_seconds), "piqp": Timing.of(piqp_seconds), "scipy": Timing.of(scipy_seconds)}
+    return {
+        "smooth": DecisionTiming.of(our_seconds),
+        "piqp": DecisionTiming.of(piqp_seconds),
+        "scipy": DecisionTiming.of(scipy_seconds),
+    }
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -10,7 +10,7 @@ from sim.choosing.attacks import Attacker
 from sim.choosing.pieces import by_battery, usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.tally import ATTACKED_HOMES, basis_for
-from sim.choosing.tradeoff import Basis, Option, Tradeoff
+from sim.choosing.tradeoff import Option, Reference, Tradeoff
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.scores import Score, geometric_mean, score
@@ -21,7 +21,7 @@ NEARLY_BEST = 0.9
 
 
 @dataclass(frozen=True)
-class Hardware:
+class HardwareCost:
     """What a battery costs installed, in the tariff's currency."""
 
     fixed: float
@@ -63,8 +63,8 @@ class Size:
 
 @dataclass(frozen=True)
 class Sizing:
-    basis: Basis
-    hardware: Hardware
+    basis: Reference
+    hardware: HardwareCost
     homes: int
     sizes: list[Size]
     tradeoff: Tradeoff | None = None
@@ -118,7 +118,7 @@ def sweep(
     homes: Sequence[Recording],
     prices: Prices,
     sizes: Sequence[tuple[float, float]],
-    hardware: Hardware,
+    hardware: HardwareCost,
     fleet: Fleet = Fleet(),  # noqa: B008 - frozen
 ) -> Sizing:
     """Replay every home with every (capacity in kWh, power in kW), all as one batch."""
@@ -149,7 +149,12 @@ def sweep(
 
 
 def _size(
-    capacity_kwh: float, power_kw: float, scores: Sequence[Score], leak: float | None, hardware: Hardware, basis: Basis
+    capacity_kwh: float,
+    power_kw: float,
+    scores: Sequence[Score],
+    leak: float | None,
+    hardware: HardwareCost,
+    basis: Reference,
 ) -> Size:
     bare = basis.no_battery
     return Size(

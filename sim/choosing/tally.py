@@ -8,7 +8,7 @@ from statistics import fmean
 from controller.errors import InputError
 from sim.audit.findings import Audit
 from sim.choosing.prices import Prices
-from sim.choosing.tradeoff import Basis, Option, Tradeoff
+from sim.choosing.tradeoff import Option, Reference, Tradeoff
 from sim.recordings.recording import Recording
 from sim.replay.fleet import replay
 from sim.replay.scores import NothingToScoreError, Score, score
@@ -19,7 +19,7 @@ ATTACKED_HOMES = 4
 """Outside `sim audit`, the attacks run on this many homes, the first."""
 
 
-class Tally:
+class BillCollector:
     """It keeps every bill. With `keeps_traces` it also keeps the first homes' traces, and attacks them."""
 
     def __init__(self, homes: Sequence[Recording], prices: Prices, *, keeps_traces: bool = False) -> None:
@@ -45,7 +45,7 @@ class Tally:
         basis = basis.with_leak(next((found.before for found in surprises.values()), None))
         return self._side_by_side(setups, basis, leaks, audits)
 
-    def _attacked(self, setups: Sequence[Setup], basis: Basis) -> Tradeoff:
+    def _attacked(self, setups: Sequence[Setup], basis: Reference) -> Tradeoff:
         from sim.choosing.attacks import Attacker  # Most replays attack nothing, and need no learners.
 
         attacker = Attacker(self._homes, setups[0])
@@ -56,7 +56,7 @@ class Tally:
         return tradeoff.with_audit(attacker.audit(chosen.setup, self._traces[chosen.policy]))
 
     def _side_by_side(
-        self, setups: Sequence[Setup], basis: Basis, leaks: Mapping[str, float | None], audits: Sequence[Audit] = ()
+        self, setups: Sequence[Setup], basis: Reference, leaks: Mapping[str, float | None], audits: Sequence[Audit] = ()
     ) -> Tradeoff:
         def option(policy: str) -> Option:
             bills = self._bills[policy]
@@ -73,7 +73,7 @@ class Tally:
         return all(home.meter_id in bills for bills in self._bills.values())
 
 
-def basis_for(homes: Sequence[Recording], prices: Prices) -> tuple[Basis, list[Recording]]:
+def basis_for(homes: Sequence[Recording], prices: Prices) -> tuple[Reference, list[Recording]]:
     """The bills with no battery and with an idle one, and the homes that have enough readings for a bill."""
     setup, kept, figures, price_text = prices.setup.with_policy("none"), [], [], ""
     for home, trace in zip(homes, replay(homes, setup), strict=True):
@@ -85,4 +85,4 @@ def basis_for(homes: Sequence[Recording], prices: Prices) -> tuple[Basis, list[R
     if not kept:
         raise InputError("no home has two consecutive readings after the warm-up")
     days, bare_bill, idle_bill = map(fmean, zip(*figures, strict=True))
-    return Basis(prices, price_text, days, Option(setup, bare_bill), idle_bill), kept
+    return Reference(prices, price_text, days, Option(setup, bare_bill), idle_bill), kept

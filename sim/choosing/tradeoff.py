@@ -33,7 +33,7 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Basis:
+class Reference:
     """What options are measured against."""
 
     prices: Prices
@@ -49,7 +49,7 @@ class Basis:
 
 @dataclass(frozen=True)
 class Tradeoff:
-    basis: Basis
+    basis: Reference
     options: Sequence[Option]
     references: Sequence[Option] = ()
     """Shown beside the options, and never chosen."""

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sim.choosing.prices import Prices
-    from sim.choosing.sizing import Hardware, sweep
+    from sim.choosing.sizing import HardwareCost, sweep
     from sim.output import check_output
     from sim.report.size import size_text, write_size_report
 
@@ -50,7 +50,9 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--capacities needs one above the config's reserve of {setup.battery.reserve_kwh:g} kWh")
     sizes = list(product(capacities_kwh, [args.power_kw] if args.power_kw else args.powers))
     is_guessed = all(getattr(args, name) == guess for name, guess in GUESSES.items())
-    hardware = Hardware(args.battery_fixed, args.battery_per_kwh, args.battery_per_kw, args.battery_years, is_guessed)
+    hardware = HardwareCost(
+        args.battery_fixed, args.battery_per_kwh, args.battery_per_kw, args.battery_years, is_guessed
+    )
 
     dataset = dataset_from(args)
     sizing = sweep(dataset.homes, Prices.of(setup, args.feed_in), sizes, hardware, fleet_from(args))

@@ -17,7 +17,7 @@ from controller.service.status import Mode, Status
 from controller.service.supervisor import MEMORY_S, RIVAL_WAIT_S
 from models.days import DAY_S, HOUR_S
 from sim.loop.bench import Bench, open_bench
-from sim.loop.witness import Witness
+from sim.loop.protection_check import ProtectionChecker
 from sim.plant import Fault, Hardware, Home
 from sim.plant.faults import SIDES, Side
 from sim.plant.rig import Wiring
@@ -97,7 +97,7 @@ LETTING_GO_S = 10.0
 
 
 @dataclass(frozen=True)
-class Trial:
+class SoakRun:
     meter: str
     battery: str
     wiring: Wiring
@@ -111,7 +111,7 @@ class Trial:
 
 
 @dataclass
-class Tally:
+class SoakCounts:
     hours: float = 0.0
     balancing_h: float = 0.0
     violations: Counter[str] = field(default_factory=Counter)
@@ -127,7 +127,7 @@ class Tally:
     """Of resident memory, after the first tenth of the trial."""
 
 
-def soak(trial: Trial, seed: int, on_case: Callable[[], object] = lambda: None) -> Tally:
+def soak(trial: SoakRun, seed: int, on_case: Callable[[], object] = lambda: None) -> SoakCounts:
     recording = demo_home(seed, int(trial.duration_s // DAY_S) + 2, step_s=10)
     skip_s = 15 * HOUR_S  # Even a short trial gets an evening.
     home = Home.from_recording(recording, skip_s)
@@ -150,14 +150,14 @@ def soak(trial: Trial, seed: int, on_case: Callable[[], object] = lambda: None) 
 
 
 class _Soak:
-    def __init__(self, trial: Trial, bench: Bench, service: ExitStack, dice: random.Random) -> None:
+    def __init__(self, trial: SoakRun, bench: Bench, service: ExitStack, dice: random.Random) -> None:
         self._trial = trial
         self._bench = bench
         self._service = service
         self._loop = service.enter_context(bench.start())
-        self._witness = Witness()
+        self._checker = ProtectionChecker()
         self._dice = dice
-        self._tally = Tally()
+        self._tally = SoakCounts()
         self._now_s = bench.clock.monotonic
         self._letting_go_s = LETTING_GO_S + (bench.config.battery.profile.timeout_s or 0.0)
         self._fault = "start"
@@ -167,7 +167,7 @@ class _Soak:
         self._had_fault = False
         self._day, self._flash_before = 0, Counter[int]()
 
-    def run(self, on_case: Callable[[], object]) -> Tally:
+    def run(self, on_case: Callable[[], object]) -> SoakCounts:
         cases, settled_mib = self._trial.cases, 0.0
         self._run_until(AFTERMATH_S, TICK_S)
         for number, case in enumerate(cases, 1):
@@ -181,7 +181,7 @@ class _Soak:
                 settled_mib = _resident_mib()
             on_case()
         self._tally.hours, self._tally.memory_growth_mib = self._now_s() / HOUR_S, _resident_mib() - settled_mib
-        self._tally.violations += self._bench.plant.violations + Counter({FALSE_CLAIM: self._witness.false_claims})
+        self._tally.violations += self._bench.plant.violations + Counter({FALSE_CLAIM: self._checker.false_claims})
         return self._tally
 
     def _strike(self, case: Case) -> None:
@@ -217,7 +217,7 @@ class _Soak:
     def _score(self, status: Status) -> None:
         plant, tally, now_s = self._bench.plant, self._tally, self._now_s()
         elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
-        self._witness.watch(now_s, status, plant.state())
+        self._checker.watch(now_s, status, plant.state())
         tally.balancing_h += status.balancing * elapsed_s / HOUR_S
         self._unbalanced_s = self._unbalanced_s if status.balancing else now_s
         if now_s - self._unbalanced_s > LONGEST_BALANCING_S:

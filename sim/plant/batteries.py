@@ -1,6 +1,6 @@
 """The batteries, each from its maker's register list. How they behave beyond their registers is inferred."""
 
-from sim.plant.battery import EmulatedBattery, Order, Status
+from sim.plant.battery import BatteryStatus, EmulatedBattery, RegisterOrder
 from sim.plant.device import ILLEGAL_VALUE, RefusalError, lay_out_sunspec, sunspec_exponent
 from sim.plant.hardware import Hardware
 
@@ -21,7 +21,7 @@ class KostalPlenticore(EmulatedBattery):
         self.holding[1080] = 2
         self._steered = False
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         put = self.holding.put
         put(56, "I", self.BACKUP if status.grid_down else self.FEEDING_IN)
         put(104, "I", 2 if status.calibrating else 0)
@@ -36,8 +36,8 @@ class KostalPlenticore(EmulatedBattery):
         self._steered = True
         self.start_timer(self.TIMEOUT_S)
 
-    def read_order(self) -> Order | None:
-        return Order(self.to_ac(-self.holding.number(1034, "f"))) if self._steered else None
+    def read_order(self) -> RegisterOrder | None:
+        return RegisterOrder(self.to_ac(-self.holding.number(1034, "f"))) if self._steered else None
 
     def reset_registers(self) -> None:
         self._steered = False
@@ -68,7 +68,7 @@ class VictronEss(EmulatedBattery):
         self.holding.update({2900: self.SELF_CONSUMPTION, 2902: 1, 5423: 0})
         self.holding.put(2901, "H", hardware.own_min_soc_percent * 10)
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         put = self.holding.put
         put(811, "H", status.solar_w)
         put(826, "H", self.NOT_CONNECTED if status.grid_down else self.GRID)
@@ -80,9 +80,9 @@ class VictronEss(EmulatedBattery):
             usual = self.DISCHARGED if is_discharged else self.SELF_CONSUMPTION
             self.holding[2900] = self.RECHARGING if status.calibrating else usual
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         target_w = self.holding.number(2716, "i") or self.holding.number(2700, "h")
-        return Order(target_w, is_grid_target=True) if target_w else None
+        return RegisterOrder(target_w, is_grid_target=True) if target_w else None
 
     def reset_registers(self) -> None:
         self.holding.put(2716, "i", 0)
@@ -114,7 +114,7 @@ class FroniusGen24(EmulatedBattery):
         self.holding.put(storage + 25, "h", -2)
         self.holding[self._out_rate] = self.holding[self._in_rate] = 10000
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         dc_w = self.to_dc(status.ac_w)
         strings_w = (status.solar_w, 0.0) if self._string_count == 2 else (status.solar_w / 3,) * 3
         modules_w = (*strings_w, max(dc_w, 0.0), max(-dc_w, 0.0))
@@ -134,13 +134,13 @@ class FroniusGen24(EmulatedBattery):
         if {self._mode, self._out_rate, self._in_rate} & set(addresses):
             self.start_timer(self.holding[self._revert_s])
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         """Only a window that has closed to one power is modelled as an order."""
         most_in, most_out = self._rates_percent()
         if self.holding[self._mode] != 3 or most_in != -most_out:
             return None
         ac_w = self.to_ac(most_in / 100 * self.holding[self._rating])
-        return Order(ac_w if self.holding[self._grid_charging] else min(ac_w, 0.0))
+        return RegisterOrder(ac_w if self.holding[self._grid_charging] else min(ac_w, 0.0))
 
     def reset_registers(self) -> None:
         self.holding[self._mode] = 0
@@ -172,7 +172,7 @@ class SungrowSh(EmulatedBattery):
         self.holding.update({self.DIRECTION: self.STOP, 13057: 1000, 33046: 1060, 33047: 1060})
         self.holding.put(13058, "H", hardware.own_min_soc_percent * 10)
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         put = self.input.put
         put(5016, "I", status.solar_w)
         put(5213, "i", status.shown(-self.to_dc(status.ac_w)))
@@ -197,12 +197,12 @@ class SungrowSh(EmulatedBattery):
         elif self.HEARTBEAT in addresses or self.MODE in addresses:
             self.start_timer(self.holding[self.HEARTBEAT] or 1)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         if self.holding[self.MODE] == self.OWN:
             return None
         sign = {self.CHARGE: 1, self.DISCHARGE: -1, self.STOP: 0}[self.holding[self.DIRECTION]]
         cap_w = 10 * self.holding[33046 if sign > 0 else 33047]
-        return Order(self.to_ac(sign * min(self.holding[self.POWER], cap_w)))
+        return RegisterOrder(self.to_ac(sign * min(self.holding[self.POWER], cap_w)))
 
     def reset_registers(self) -> None:
         self.holding.update({self.MODE: self.OWN, self.HEARTBEAT: 0})
@@ -225,11 +225,11 @@ class MarstekVenus(EmulatedBattery):
         super().__init__(hardware)
         self.holding.update(dict.fromkeys(self.in_flash, 0) | {self.REMOTE: self.OFF, self.WORK_MODE: 1})
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.holding[35100] = self.BACKUP if status.grid_down else self.STANDBY
         self.show_power_and_charge(status)
 
-    def show_power_and_charge(self, status: Status) -> None:
+    def show_power_and_charge(self, status: BatteryStatus) -> None:
         self.holding.put(32104, "H", status.shown(status.soc_percent))
         self.holding.put(32202, "i", status.shown(-status.ac_w))
 
@@ -240,11 +240,11 @@ class MarstekVenus(EmulatedBattery):
         if self.DIRECTION in addresses:
             self.holding[self.WORK_MODE] = 0  # Manual. It stays so until someone restores it.
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         if self.holding[self.REMOTE] != self.ON:
-            return None if self.holding[self.WORK_MODE] else Order(0.0)
+            return None if self.holding[self.WORK_MODE] else RegisterOrder(0.0)
         watts = {1: self.holding[self.CHARGE_W], 2: -self.holding[self.DISCHARGE_W]}
-        return Order(watts.get(self.holding[self.DIRECTION], 0.0))
+        return RegisterOrder(watts.get(self.holding[self.DIRECTION], 0.0))
 
     def reset_registers(self) -> None:
         self.holding.update({self.REMOTE: self.OFF, self.DIRECTION: 0})
@@ -285,6 +285,6 @@ class MarstekVenusV3(MarstekVenus):
         self.holding[self.REMOTE] = self.ON if self._is_remote else self.OFF
         self.holding[self.WORK_MODE] = int(self._is_remote or self.work_mode != 0)
 
-    def show_power_and_charge(self, status: Status) -> None:
+    def show_power_and_charge(self, status: BatteryStatus) -> None:
         self.holding.put(34002, "H", status.shown(status.soc_percent * 10))
         self.holding.put(30006, "h", status.shown(-status.ac_w))

@@ -15,14 +15,14 @@ JUMP_NEWS_S = 2.0
 """A jump of the charge takes up to a second to reach the registers, and a command already under way cannot heed it."""
 
 
-class Order(NamedTuple):
+class RegisterOrder(NamedTuple):
     """What the registers ask for. A battery with no order covers the home's own use."""
 
     watts: float
     is_grid_target: bool = False
 
 
-class Status(NamedTuple):
+class BatteryStatus(NamedTuple):
     ac_w: float
     soc_percent: float
     solar_w: float
@@ -46,7 +46,7 @@ class EmulatedBattery(ModbusDevice):
     def __init__(self, hardware: Hardware) -> None:
         super().__init__()
         self.hardware = hardware
-        self.order: Order | None = None
+        self.order: RegisterOrder | None = None
         self.now_s = 0.0
         self.expires_s = math.inf
         self.soc_percent = hardware.soc_percent
@@ -58,10 +58,10 @@ class EmulatedBattery(ModbusDevice):
         self.flash_writes: Counter[int] = Counter()
         self.violations: Counter[str] = Counter()
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         raise NotImplementedError
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         raise NotImplementedError
 
     def reset_registers(self) -> None:
@@ -119,7 +119,7 @@ class EmulatedBattery(ModbusDevice):
             self._judge(order)
         self.order = order
 
-    def _judge(self, order: Order) -> None:
+    def _judge(self, order: RegisterOrder) -> None:
         hardware = self.hardware
         if order.is_grid_target:
             if order.watts < 0:

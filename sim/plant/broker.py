@@ -9,7 +9,7 @@ from collections import deque
 from controller.errors import InputError, RunError
 from firmware_bridge.address import BrokerAddress, parse_address
 from firmware_bridge.errors import LinkError, SetupError
-from sim.plant.profile_devices import Publisher
+from sim.plant.profile_devices import MqttDevice
 from sim.plant.server import Connection
 from sim.plant.wire import Bus
 
@@ -44,7 +44,7 @@ class BrokerClient:
 
     def serve(self) -> None:
         plant, device = self.bus.plant, self.bus.plant.device(self._side)
-        assert isinstance(device, Publisher)
+        assert isinstance(device, MqttDevice)
         plant.advance()
         if not plant.is_alive(self._side):
             self._commands.clear()

@@ -9,7 +9,7 @@ NO_VALUE = {"H": 0xFFFF, "h": -0x8000, "I": 0xFFFF_FFFF, "i": -0x8000_0000, "f":
 RANGES = {"H": (0, 0xFFFE), "h": (-0x7FFE, 0x7FFE), "I": (0, 2**32 - 2), "i": (-(2**31) + 1, 2**31 - 2)}
 
 
-class Table(dict[int, int]):
+class RegisterTable(dict[int, int]):
     """Words by address. Numbers are typed by their `struct` letter."""
 
     def __init__(self, *, low_word_first: bool = False) -> None:
@@ -44,8 +44,8 @@ class ModbusDevice:
     write_functions: tuple[int, ...] = (6, 16)
 
     def __init__(self) -> None:
-        self.holding = Table(low_word_first=self.low_word_first)
-        self.input = Table(low_word_first=self.low_word_first)
+        self.holding = RegisterTable(low_word_first=self.low_word_first)
+        self.input = RegisterTable(low_word_first=self.low_word_first)
 
     def answer(self, request: bytes) -> bytes:
         """The reply to a request. Both start at the function code."""
@@ -73,7 +73,7 @@ class ModbusDevice:
     def write(self, address: int, words: Sequence[int]) -> None:
         raise RefusalError(ILLEGAL_ADDRESS)
 
-    def read(self, table: Table, address: int, count: int) -> list[int]:
+    def read(self, table: RegisterTable, address: int, count: int) -> list[int]:
         if not 1 <= count <= self.max_read:
             raise RefusalError(ILLEGAL_VALUE)
         try:
@@ -82,7 +82,7 @@ class ModbusDevice:
             raise RefusalError(ILLEGAL_ADDRESS) from None
 
 
-def lay_out_sunspec(table: Table, lengths: dict[int, int], base: int = 40000) -> dict[int, int]:
+def lay_out_sunspec(table: RegisterTable, lengths: dict[int, int], base: int = 40000) -> dict[int, int]:
     """Chain empty models of the given lengths after the marker, and give the address of each one's ID."""
     table.update(enumerate(struct.unpack(">2H", b"SunS"), base))
     address, starts = base + 2, {}

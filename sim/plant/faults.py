@@ -99,7 +99,7 @@ class Episode:
         return cls(fault, start_s, start_s + duration_s, sides, usual if amount is None else amount)
 
 
-class Schedule:
+class FaultSchedule:
     def __init__(self) -> None:
         self.active: dict[Side, dict[Fault, float]] = {side: {} for side in SIDES}
         """The amount of each fault that is present now."""

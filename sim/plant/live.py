@@ -13,7 +13,7 @@ from sim.plant.device import ModbusDevice
 from sim.plant.faults import SIDES, Side
 from sim.plant.meters import InverterMeter
 from sim.plant.plant import Plant
-from sim.plant.profile_devices import Publisher
+from sim.plant.profile_devices import MqttDevice
 from sim.plant.server import Endpoint, open_endpoint, serve_all
 from sim.plant.web import WebDevice
 from sim.plant.wire import Bus
@@ -46,7 +46,7 @@ def listen(
         endpoints: list[Endpoint | BrokerClient] = []
         for sides in [SIDES] if one_bus else [(side,) for side in SIDES]:
             bus, port = Bus(plant, sides, is_rtu=wiring != "tcp"), places[sides[0]].port
-            if isinstance(plant.device(sides[0]), Publisher):
+            if isinstance(plant.device(sides[0]), MqttDevice):
                 endpoints.append(stack.enter_context(closing(BrokerClient(bus, broker))))
                 continue
             try:
@@ -78,7 +78,7 @@ def serve(plant: Plant, endpoints: list[Endpoint | BrokerClient], duration_s: fl
 
 
 def _speaks_modbus(device: object) -> TypeGuard[ModbusDevice]:
-    return isinstance(device, ModbusDevice) and not isinstance(device, WebDevice | Publisher)
+    return isinstance(device, ModbusDevice) and not isinstance(device, WebDevice | MqttDevice)
 
 
 def _check_can_share(plant: Plant) -> None:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from sim.plant.device import ModbusDevice, lay_out_sunspec, sunspec_exponent
 
 
-class Sample(NamedTuple):
+class MeterSample(NamedTuple):
     number: int
     phases_w: tuple[float, float, float]
     volts: float
@@ -25,7 +25,7 @@ class ModbusMeter(ModbusDevice):
     period_s = 1.0
     mains_powered = True
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         raise NotImplementedError
 
 
@@ -36,7 +36,7 @@ class EastronSdm630(ModbusMeter):
         super().__init__()
         self.input.reserve(0, 0x4F)
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         for phase, watts in enumerate(sample.phases_w):
             self.input.put(2 * phase, "f", sample.volts)
             self.input.put(12 + 2 * phase, "f", sample.shown(watts))
@@ -44,14 +44,14 @@ class EastronSdm630(ModbusMeter):
 
 
 class EastronSdm72(ModbusMeter):
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         self.input.put(52, "f", sample.shown(sample.power_w))
 
 
 class EastronSdm120(ModbusMeter):
     baud = 2400
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         self.input.put(0, "f", sample.volts)
         self.input.put(12, "f", sample.shown(sample.power_w))
 
@@ -68,7 +68,7 @@ class GavazziEm24(ModbusMeter):
         self.holding.reserve(0, 0x37)
         self.holding.update([self.two_way_setting])
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         self.holding.put(0, "i", sample.volts * 10)
         for address, watts in zip((18, 20, 22, 40), (*sample.phases_w, sample.power_w), strict=True):
             self.holding.put(address, "i", watts * 10 if sample.valid else self.OVERFLOW)
@@ -91,7 +91,7 @@ class ShellyPro3em(ModbusMeter):
         super().__init__()
         self.input.reserve(1000, 1075)
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         self.input.put(1013, "f", sample.shown(sample.power_w))
         for phase, watts in enumerate(sample.phases_w):
             self.input.put(1020 + 20 * phase, "f", sample.volts)
@@ -108,7 +108,7 @@ class SunSpecMeter(ModbusMeter):
         self._phases = min(model % 10, 3)
         self._start = lay_out_sunspec(self.holding, {1: 65, model: 124 if self._is_float else 105}, base)[model]
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         phases_w = sample.phases_w if self._phases == 3 else (sample.power_w / self._phases,) * self._phases
         powers_w = [self.import_sign * watts for watts in (sample.power_w, *phases_w)]
         if self._is_float:
@@ -142,7 +142,7 @@ class VictronGxMeter(InverterMeter):
         super().__init__()
         self.input = self.holding
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         for phase, watts in enumerate(sample.phases_w):
             self.holding.put(820 + phase, "h", watts if sample.valid else 0)  # A GX has no marker: it answers 0.
 
@@ -150,7 +150,7 @@ class VictronGxMeter(InverterMeter):
 class SmaInverterMeter(InverterMeter):
     unit_id = 3
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         self.input = self.holding
         self.holding.put(30865, "i", sample.shown(max(sample.power_w, 0)))
         self.holding.put(30867, "i", sample.shown(max(-sample.power_w, 0)))
@@ -177,7 +177,7 @@ class SignedInverterMeter(InverterMeter):
         self._table = self.holding if table == "holding" else self.input
         self._letter, self._counts_per_w, self._addresses = letter, counts_per_w, (total, *phases)
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         for address, watts in zip(self._addresses, (sample.power_w, *sample.phases_w), strict=False):
             if address is not None:
                 self._table.put(address, self._letter, sample.shown(watts * self._counts_per_w))

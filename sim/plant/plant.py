@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from firmware_bridge.clock import Clock
-from sim.plant.battery import EmulatedBattery, Order, Status
+from sim.plant.battery import BatteryStatus, EmulatedBattery, RegisterOrder
 from sim.plant.catalogue import BATTERIES, METERS, EmulatedMeter
-from sim.plant.faults import HOB_W, SIDES, Episode, Fault, Schedule, Side
+from sim.plant.faults import HOB_W, SIDES, Episode, Fault, FaultSchedule, Side
 from sim.plant.hardware import Hardware
 from sim.plant.home import Home
-from sim.plant.meters import ModbusMeter, Sample
+from sim.plant.meters import MeterSample, ModbusMeter
 from sim.plant.physics import EPSILON_S, Physics
 
 PHASE_SHARES = (0.5, 0.3, 0.2)
@@ -64,19 +64,19 @@ class Plant:
         self._hardware = hardware
         self._started_s = clock.monotonic()
         self._physics = Physics(hardware)
-        self._schedule = Schedule()
+        self._schedule = FaultSchedule()
         self._in_gap = False
         self._use_w = self._sun_w = 0.0
         self._sample_count = 0
-        self._old_samples: deque[tuple[float, Sample]] = deque()
-        self._old_statuses: deque[tuple[float, Status]] = deque()
-        self._heeded: Order | None = None
+        self._old_samples: deque[tuple[float, MeterSample]] = deque()
+        self._old_statuses: deque[tuple[float, BatteryStatus]] = deque()
+        self._heeded: RegisterOrder | None = None
         self._heeded_s = -math.inf
         self._look_at_home()
         self._physics.step(EPSILON_S, self._use_w, self._sun_w, on_grid=True)
         self.sample = self._take_sample()
         self._status = self._take_status()
-        self._shown: dict[Side, Sample | Status | None] = dict.fromkeys(SIDES)
+        self._shown: dict[Side, MeterSample | BatteryStatus | None] = dict.fromkeys(SIDES)
 
     @property
     def violations(self) -> Counter[str]:
@@ -158,7 +158,7 @@ class Plant:
         if latest is self._shown[side]:
             return
         self._shown[side] = latest
-        if isinstance(latest, Status):
+        if isinstance(latest, BatteryStatus):
             self.battery.show(latest)
         elif isinstance(self.meter, ModbusMeter):
             self.meter.show(latest)
@@ -238,18 +238,18 @@ class Plant:
         self._physics.window_percent = (floor_percent, faults.get(Fault.OWN_CEILING, 100.0))
         self.battery.ignores_writes = Fault.IGNORES_WRITES in faults
 
-    def _take_sample(self) -> Sample:
+    def _take_sample(self) -> MeterSample:
         flows, faults = self._physics.flows, self.faults("meter")
         load_w = 0.0 if Fault.POWER_CUT in faults else flows.load_w
         l2_w, l3_w = load_w * PHASE_SHARES[1], load_w * PHASE_SHARES[2]
         sign = -1 if Fault.REVERSED_METER in faults or (Fault.UNSIGNED_METER in faults and flows.grid_w < 0) else 1
         phases_w = (sign * (flows.grid_w - l2_w - l3_w), sign * l2_w, sign * l3_w)
         volts = 229 + self._sample_count * 7 % 20 / 10  # Never the same twice running, like the real mains.
-        return Sample(self._sample_count, phases_w, volts, valid=Fault.SENTINELS not in faults)
+        return MeterSample(self._sample_count, phases_w, volts, valid=Fault.SENTINELS not in faults)
 
-    def _take_status(self) -> Status:
+    def _take_status(self) -> BatteryStatus:
         physics, faults = self._physics, self.faults("battery")
-        return Status(
+        return BatteryStatus(
             ac_w=-physics.flows.battery_w if Fault.REVERSED_BATTERY in faults else physics.flows.battery_w,
             soc_percent=min(physics.soc_percent, 100.0),
             solar_w=physics.flows.solar_w,

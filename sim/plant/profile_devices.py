@@ -15,11 +15,11 @@ from firmware_bridge.formula import Value, Values
 from firmware_bridge.json_path import as_text
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
 from firmware_bridge.profiles.schema import SETPOINTS, Profile, Register
-from sim.plant.battery import EmulatedBattery, Order, Status
-from sim.plant.device import ModbusDevice, Table, lay_out_sunspec
+from sim.plant.battery import BatteryStatus, EmulatedBattery, RegisterOrder
+from sim.plant.device import ModbusDevice, RegisterTable, lay_out_sunspec
 from sim.plant.hardware import Hardware
 from sim.plant.inversion import Inversion, commanded_w, holds, outcome, with_setpoint
-from sim.plant.meters import InverterMeter, Sample
+from sim.plant.meters import InverterMeter, MeterSample
 from sim.plant.telegram_meters import HanMeter, P1Meter, SmlMeter, TelegramMeter
 from sim.plant.web import BAD_REQUEST, NOT_FOUND, WebDevice, WebRequest, WebResponse
 
@@ -34,7 +34,9 @@ class RegisterMap:
         self._registers = profile.registers
         self._device = device
         device.unit_id, device.baud, device.max_read = profile.unit_id, profile.baud, 125
-        device.holding, device.input = (Table(low_word_first=profile.word_order == "low-first") for _ in range(2))
+        device.holding, device.input = (
+            RegisterTable(low_word_first=profile.word_order == "low-first") for _ in range(2)
+        )
         offsets: dict[int, list[int]] = {}
         for register in (each for each in profile.registers.values() if each.models):
             offsets.setdefault(register.models[0], [0]).extend((register.address, register.scale_factor or 0))
@@ -61,7 +63,7 @@ class RegisterMap:
         number = self._device.holding.number
         return {name: number(self.addresses[name].start, LETTERS[r.type]) * r.scale for name, r in written.items()}
 
-    def _table(self, register: Register) -> Table:
+    def _table(self, register: Register) -> RegisterTable:
         return self._device.holding if register.table == "holding" else self._device.input
 
 
@@ -101,10 +103,10 @@ def _login(profile: Profile) -> str:
     return profile.needs_login * ("any-token" if profile.login == "token" else "any:password")
 
 
-class Publisher:
+class MqttDevice:
     """A device that speaks MQTT."""
 
-    def messages(self, grid: Sample) -> Mapping[str, object]:
+    def messages(self, grid: MeterSample) -> Mapping[str, object]:
         """By topic, in which `{topic}` stands for the device's own."""
         raise NotImplementedError
 
@@ -122,10 +124,10 @@ class MeterValues(Inversion):
         used = self._formulas.power_w.names.union(self._settings, *(phase.names for phase in self._formulas.phases_w))
         self._signs_of_life = [name for name in profile.points if name not in used]
         self._has_sums = any("*" in field.path for field in profile.fields.values())
-        if not all(self.show(Sample(0, (sign * TRIAL_POWER_W, 0, 0), 230)) for sign in (1, -1)):
+        if not all(self.show(MeterSample(0, (sign * TRIAL_POWER_W, 0, 0), 230)) for sign in (1, -1)):
             raise SetupError(f"no values make power_w of {profile.name} show both import and export")
 
-    def show(self, sample: Sample) -> bool:
+    def show(self, sample: MeterSample) -> bool:
         formulas, solved = self._formulas, set(self._settings)
         phases_w = sample.phases_w if len(formulas.phases_w) == 3 else (sample.power_w, 0.0)
         for formula, watts in zip(() if self._has_sums else formulas.phases_w, phases_w, strict=False):
@@ -143,7 +145,7 @@ class ModbusProfileMeter(InverterMeter):
         self.period_s, self.mains_powered = profile.period_s, True
         self._profile, self._values, self._map = profile, MeterValues(profile), RegisterMap(profile, self)
 
-    def show(self, sample: Sample) -> None:
+    def show(self, sample: MeterSample) -> None:
         self._values.show(sample)
         self._map.put(self._values.values, self._profile.registers, valid=sample.valid)
 
@@ -156,17 +158,17 @@ class JsonProfileMeter:
         self.period_s, self.login = profile.period_s, _login(profile)
         self._profile, self._values = profile, MeterValues(profile)
 
-    def messages(self, grid: Sample) -> Mapping[str, object]:
+    def messages(self, grid: MeterSample) -> Mapping[str, object]:
         self._values.show(grid)
         return documents(self._profile, self._values.values if grid.valid else {})
 
 
-class MqttProfileMeter(JsonProfileMeter, Publisher):
+class MqttProfileMeter(JsonProfileMeter, MqttDevice):
     pass
 
 
 class HttpProfileMeter(JsonProfileMeter, WebDevice):
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         return _page(self.messages(grid), request)
 
 
@@ -200,7 +202,7 @@ class ProfileBattery(EmulatedBattery):
         self._modes = {name: value for name, value in certain.items() if name not in varying}
         self._is_commanded, self._valid = False, True
         for ac_w in (TRIAL_POWER_W, -TRIAL_POWER_W):
-            if not self._tell(Status(ac_w, 50, 0, rating_w, rating_w, False, False, True)):
+            if not self._tell(BatteryStatus(ac_w, 50, 0, rating_w, rating_w, False, False, True)):
                 raise SetupError(f"no values make [read] of {profile.name} show both directions and a charge")
 
     @property
@@ -211,11 +213,11 @@ class ProfileBattery(EmulatedBattery):
     def _values(self, values: dict[str, Value]) -> None:
         self._inversion.values = values
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self._valid = status.valid
         self._tell(status)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         profile, inversion = self._profile, self._inversion
         if not (self._is_commanded and holds(self._modes, inversion)):
             return None
@@ -224,7 +226,7 @@ class ProfileBattery(EmulatedBattery):
         if watts is None:
             return None if is_handed_back else self.order  # A command of several writes is under way.
         is_at_rest = is_grid_target and not profile.timeout_s and holds(self._at_rest, inversion)
-        return None if is_at_rest else Order(watts, is_grid_target)
+        return None if is_at_rest else RegisterOrder(watts, is_grid_target)
 
     def reset_registers(self) -> None:
         self._is_commanded = False
@@ -250,7 +252,7 @@ class ProfileBattery(EmulatedBattery):
         self.in_flash = frozenset(slot for name in wears if wears[name] for slot in slots[name])
         self.volatile = frozenset(slot for name in wears if not wears[name] for slot in slots[name])
 
-    def _tell(self, status: Status) -> bool:
+    def _tell(self, status: BatteryStatus) -> bool:
         """Work out the values that show `status`. Say whether its power and its charge can be shown."""
         profile, read, solved = self._profile, self._profile.read, set(self._settings)
         is_shown = True
@@ -282,7 +284,7 @@ class ModbusProfileBattery(ProfileBattery):
         self.holding.update(dict.fromkeys(self.in_flash | self.volatile, 0))
         self._map.put(self._values, profile.registers)
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         super().show(status)
         self._map.put(self._values, self._profile.registers.keys() - self._settings, valid=status.valid)
 
@@ -301,7 +303,7 @@ class HttpProfileBattery(ProfileBattery, WebDevice):
         self._sort_by_storage({name: [slot] for slot, name in enumerate(self._writable)})
         self.holding.reserve(0, len(self._writable))
 
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         if not (values := self._asked(request)):
             shown = self._values if self._valid else {}
             return BAD_REQUEST if request.document else _page(documents(self._profile, shown), request)
@@ -327,8 +329,8 @@ class HttpProfileBattery(ProfileBattery, WebDevice):
         return values
 
 
-class MqttProfileBattery(ProfileBattery, Publisher):
-    def messages(self, grid: Sample) -> Mapping[str, object]:
+class MqttProfileBattery(ProfileBattery, MqttDevice):
+    def messages(self, grid: MeterSample) -> Mapping[str, object]:
         return documents(self._profile, self._values if self._valid else {})
 
     def hear(self, command: bytes) -> None:
@@ -336,20 +338,20 @@ class MqttProfileBattery(ProfileBattery, Publisher):
         try:
             message = json.loads(command)
             power_w, seconds = message["power_w"], float(message["expires_in_s"])
-            self.order = None if power_w is None else Order(self._profile.to_ac(float(power_w)))
+            self.order = None if power_w is None else RegisterOrder(self._profile.to_ac(float(power_w)))
         except (ValueError, LookupError, TypeError):
             self.violations["refused-write"] += 1
         else:
             self.start_timer(seconds)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         return self.order
 
     def reset_registers(self) -> None:
         self.order = None
 
     def set_registers_for(self, watts: float) -> None:
-        self.order = Order(watts)
+        self.order = RegisterOrder(watts)
 
 
 def meter_from(profile: MeterProfile) -> ModbusProfileMeter | JsonProfileMeter | TelegramMeter:

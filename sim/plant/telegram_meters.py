@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 from typing import Literal
 
-from sim.plant.meters import Sample
+from sim.plant.meters import MeterSample
 
 
 def crc16_modbus(data: bytes, crc: int = 0xFFFF) -> int:
@@ -26,7 +26,7 @@ class P1Meter:
     key: bytes | None = None
     mains_powered = True
 
-    def telegram(self, sample: Sample) -> bytes:
+    def telegram(self, sample: MeterSample) -> bytes:
         powers_w = {1: sample.power_w} if sample.valid else {}
         lines = ["/SIM5\\LOADVEIL-PLANT", ""]
         if self.version_line:
@@ -66,7 +66,7 @@ class HanMeter:
     def period_s(self) -> float:
         return {"aidon": 2.5, "kaifa": 2.0, "kamstrup": 10.0}[self.maker]
 
-    def telegram(self, sample: Sample) -> bytes:
+    def telegram(self, sample: MeterSample) -> bytes:
         powers_w = {1: max(sample.power_w, 0), 2: max(-sample.power_w, 0), 3: 0, 4: 0} if sample.valid else {3: 0.0}
         if sample.number * self.period_s % 10 and sample.valid:
             powers_w = {1: powers_w[1]}
@@ -105,7 +105,7 @@ class SmlMeter:
     ESCAPE = b"\x1b\x1b\x1b\x1b"
     ABSENT = b"\x01"
 
-    def telegram(self, sample: Sample) -> bytes:
+    def telegram(self, sample: MeterSample) -> bytes:
         powers_w = zip((16, 36, 56, 76), (sample.power_w, *sample.phases_w), strict=True) if sample.valid else ()
         readings = [self._reading(code, watts) for code, watts in powers_w]
         get_list_response = _list(self.ABSENT, b"\x04SIM", *[self.ABSENT] * 2, _list(*readings), *[self.ABSENT] * 2)

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from sim.plant.battery import EmulatedBattery, Order, Status
-from sim.plant.device import ILLEGAL_ADDRESS, ILLEGAL_FUNCTION, ILLEGAL_VALUE, RefusalError, Table
+from sim.plant.battery import BatteryStatus, EmulatedBattery, RegisterOrder
+from sim.plant.device import ILLEGAL_ADDRESS, ILLEGAL_FUNCTION, ILLEGAL_VALUE, RefusalError, RegisterTable
 from sim.plant.hardware import Hardware
 
 
@@ -25,14 +25,14 @@ class Solax(EmulatedBattery):
         self._discharge_w: float | None = None
         self._modes: deque[tuple[float, int]] = deque()
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.input.put(0x0A, "H", status.solar_w)
         self.input.put(0x16, "h", status.shown(self.to_dc(status.ac_w)))
         self.input.put(0x1C, "H", status.shown(status.soc_percent))
         while self._modes and self._modes[0][0] <= self.now_s:
             self.input[0x100] = self._modes.popleft()[1]
 
-    def read(self, table: Table, address: int, count: int) -> list[int]:
+    def read(self, table: RegisterTable, address: int, count: int) -> list[int]:
         words = super().read(table, address, count)
         return [self.FIRMWARE] * count if table is self.holding else words
 
@@ -55,8 +55,8 @@ class Solax(EmulatedBattery):
         else:
             raise RefusalError(ILLEGAL_VALUE)
 
-    def read_order(self) -> Order | None:
-        return None if self._discharge_w is None else Order(self.to_ac(-self._discharge_w))
+    def read_order(self) -> RegisterOrder | None:
+        return None if self._discharge_w is None else RegisterOrder(self.to_ac(-self._discharge_w))
 
     def reset_registers(self) -> None:
         self._push(None, 0)
@@ -84,7 +84,7 @@ class Solis(EmulatedBattery):
         self.input[34502] = 0xAA55
         self.reset_registers()
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.input.put(33057, "I", status.solar_w)
         self.input[33135] = int(status.ac_w < 0)
         self.input.put(33139, "H", status.shown(status.soc_percent))
@@ -99,10 +99,12 @@ class Solis(EmulatedBattery):
             raise RefusalError(ILLEGAL_VALUE)
         self.start_timer(60 * self.holding[44101] * self.holding[44100])
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         if not self.holding[44100] or self.holding[44105] not in (self.HOLD, self.BATTERY_POWER):
             return None
-        return Order(0.0 if self.holding[44105] == self.HOLD else self.to_ac(10 * self.holding.number(44106, "i")))
+        return RegisterOrder(
+            0.0 if self.holding[44105] == self.HOLD else self.to_ac(10 * self.holding.number(44106, "i"))
+        )
 
     def reset_registers(self) -> None:
         self.holding.update({44100: 0, 44101: 5, 44105: self.HOLD, 44106: 0, 44107: 0})
@@ -124,7 +126,7 @@ class AlphaEss(EmulatedBattery):
         self.holding.update(dict.fromkeys(self.DISPATCH, 0) | {0x882: self.OFFSET, 0x884: self.OFFSET})
         self.holding.reserve(0x41D, 0x428)
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.holding.put(0x102, "H", status.shown(status.soc_percent * 10))
         self.holding.put(0x126, "h", status.shown(-self.to_dc(status.ac_w)))
         self.holding.put(0x41F, "I", status.solar_w)
@@ -136,12 +138,12 @@ class AlphaEss(EmulatedBattery):
     def after_write(self, addresses: range) -> None:
         self.start_timer(self.holding.number(0x887, "I") * self.holding[0x880])
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         if not self.holding[0x880] or self.holding[0x885] != self.UNTIL_SOC:
             return None
         charge_w = self.OFFSET - self.holding.number(0x881, "i")
         is_on_the_way = charge_w * (0.392 * self.holding[0x886] - self.soc_percent) > 0
-        return Order(self.to_ac(charge_w) if is_on_the_way else 0.0)
+        return RegisterOrder(self.to_ac(charge_w) if is_on_the_way else 0.0)
 
     def reset_registers(self) -> None:
         self.holding[0x880] = 0
@@ -168,7 +170,7 @@ class Deye(EmulatedBattery):
         self.holding[0] = 0x0600 if is_high_voltage else 0x0500
         self.holding.put(20, "I", self._rating_w * 10)
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.holding.put(588, "H", status.shown(status.soc_percent))
         self.holding.put(590, "h", status.shown(-self.to_dc(status.ac_w) / self._unit_w))
         self.holding.put(672, "H", status.solar_w / self._unit_w)
@@ -182,10 +184,10 @@ class Deye(EmulatedBattery):
         if self.WATCHDOG in addresses:
             self.start_timer(self.holding[self.WATCHDOG])
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         if [self.holding[each] for each in (self.REMOTE, self.SIDE, self.STRATEGY)] != [1, 1, 2]:
             return None
-        return Order(self.to_ac(-self._permille * self._rating_w / 1000))
+        return RegisterOrder(self.to_ac(-self._permille * self._rating_w / 1000))
 
     def reset_registers(self) -> None:
         self.holding[self.REMOTE] = self.holding[self.POWER] = 0
@@ -212,7 +214,7 @@ class FoxH1(EmulatedBattery):
         self.holding.update(dict.fromkeys(self.volatile | self.in_flash, 0))
         self._solar_w = 0.0
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         for string in self.strings:
             self.holding.put(string, self.power_letter, status.solar_w / len(self.strings))
         self.holding.put(self.battery_power, self.power_letter, status.shown(-self.to_dc(status.ac_w)))
@@ -229,9 +231,9 @@ class FoxH1(EmulatedBattery):
     def after_write(self, addresses: range) -> None:
         self.start_timer(self.holding[self.timeout] * self.holding[self.enable])
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         output_w = self.holding.number(self.output, self.output_letter)
-        return Order(self.SOLAR_TO_AC * self._solar_w - output_w) if self.holding[self.enable] else None
+        return RegisterOrder(self.SOLAR_TO_AC * self._solar_w - output_w) if self.holding[self.enable] else None
 
     def reset_registers(self) -> None:
         self.holding[self.enable] = 0
@@ -248,7 +250,7 @@ class FoxH1G2(FoxH1):
 class FoxH1Rs485(FoxH1):
     strings, battery_power, soc = (11002, 11005), 11008, 11036
 
-    def read(self, table: Table, address: int, count: int) -> list[int]:
+    def read(self, table: RegisterTable, address: int, count: int) -> list[int]:
         """Everything is read with function 4."""
         return super().read(self.holding if table is self.input else self.input, address, count)
 
@@ -282,7 +284,7 @@ class Huawei(EmulatedBattery):
         self.holding.put(47082, "H", hardware.own_min_soc_percent * 10)
         self._charge_w: float | None = None
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.holding.put(32003, "I", status.grid_down)
         self.holding.put(32064, "i", status.solar_w)
         self.holding.put(37760, "H", status.shown(status.soc_percent * 10))
@@ -296,8 +298,8 @@ class Huawei(EmulatedBattery):
             self._charge_w = {1: charge_w * self.holding[self.FROM_GRID], 2: -discharge_w}.get(self.holding[self.ORDER])
             self.start_timer(0 if self.holding[self.UNTIL] else 60 * self.holding[self.MINUTES])
 
-    def read_order(self) -> Order | None:
-        return None if self._charge_w is None else Order(self.to_ac(self._charge_w))
+    def read_order(self) -> RegisterOrder | None:
+        return None if self._charge_w is None else RegisterOrder(self.to_ac(self._charge_w))
 
     def reset_registers(self) -> None:
         self.holding[self.ORDER], self._charge_w = 0, None

@@ -1,7 +1,7 @@
 """Modbus inverters that are not known to drop an order by themselves, so these keep it for ever."""
 
-from sim.plant.battery import EmulatedBattery, Order, Status
-from sim.plant.device import ILLEGAL_VALUE, RefusalError, Table
+from sim.plant.battery import BatteryStatus, EmulatedBattery, RegisterOrder
+from sim.plant.device import ILLEGAL_VALUE, RefusalError, RegisterTable
 from sim.plant.hardware import Hardware
 
 
@@ -17,11 +17,11 @@ class Sma(EmulatedBattery):
         self.input = self.holding
         self.reset_registers()
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.holding.put(30775, "i", status.shown(-status.ac_w))
         self.holding.put(30845, "I", status.shown(status.soc_percent))
 
-    def read(self, table: Table, address: int, count: int) -> list[int]:
+    def read(self, table: RegisterTable, address: int, count: int) -> list[int]:
         words = super().read(table, address, count)
         return [0xFFFF] * count if address in self.volatile else words
 
@@ -29,9 +29,9 @@ class Sma(EmulatedBattery):
         if len(addresses) % 2 or self.holding.number(self.CONTROL, "I") not in (self.ACTIVE, self.INACTIVE):
             raise RefusalError(ILLEGAL_VALUE)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         is_active = self.holding.number(self.CONTROL, "I") == self.ACTIVE
-        return Order(-self.holding.number(self.SETPOINT, "i")) if is_active else None
+        return RegisterOrder(-self.holding.number(self.SETPOINT, "i")) if is_active else None
 
     def reset_registers(self) -> None:
         self.holding.put(self.SETPOINT, "i", 0)
@@ -53,7 +53,7 @@ class GoodWe(EmulatedBattery):
         self.holding.reserve(35103, 35187)
         self.reset_registers()
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         put = self.holding.put
         put(35105, "I", status.solar_w)
         put(35117, "I", None)  # A string that is not fitted.
@@ -65,9 +65,9 @@ class GoodWe(EmulatedBattery):
         if self.holding[self.POWER] > 10000:
             raise RefusalError(ILLEGAL_VALUE)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         sign = {self.STANDBY: 0, self.CHARGE: 1, self.DISCHARGE: -1}.get(self.holding[self.MODE])
-        return None if sign is None else Order(self.to_ac(sign * self.holding[self.POWER]))
+        return None if sign is None else RegisterOrder(self.to_ac(sign * self.holding[self.POWER]))
 
     def reset_registers(self) -> None:
         self.holding.update({self.MODE: self.AUTO, self.POWER: 0})
@@ -95,7 +95,7 @@ class Sigenergy(EmulatedBattery):
         self.input.put(30068, "I", self._rated_w[self.CHARGE_LIMIT])
         self.input.put(30070, "I", self._rated_w[self.DISCHARGE_LIMIT])
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         put = self.input.put
         put(30009, "H", status.grid_down)
         put(30014, "H", status.shown(status.soc_percent * 10))
@@ -108,13 +108,13 @@ class Sigenergy(EmulatedBattery):
         if addresses.start in self._rated_w and len(addresses) != 2:
             raise RefusalError(ILLEGAL_VALUE)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         mode = self.holding[self.MODE]
         if not self.holding[self.REMOTE] or mode not in (self.IDLE, *self.CHARGING, *self.DISCHARGING):
             return None
         limit, sign = (self.CHARGE_LIMIT, 1) if mode in self.CHARGING else (self.DISCHARGE_LIMIT, -1)
         dc_w = sign * min(self.holding.number(limit, "I"), self._rated_w[limit])
-        return Order(0.0 if mode == self.IDLE else self.to_ac(dc_w))
+        return RegisterOrder(0.0 if mode == self.IDLE else self.to_ac(dc_w))
 
     def reset_registers(self) -> None:
         self.holding[self.REMOTE] = 0
@@ -141,7 +141,7 @@ class Growatt(EmulatedBattery):
         self.holding.put(30026, "I", self._rating_w * 10)
         self.input.reserve(31200, 31218)
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.input[31000] = self.OFF_GRID if status.grid_down else self.ON_GRID
         self.input.put(31058, "i", status.solar_w * 10)
         self.input.put(31200, "i", status.shown(self.to_dc(status.ac_w) * 10))
@@ -151,10 +151,10 @@ class Growatt(EmulatedBattery):
         if abs(self.holding.number(self.PERCENT, "h")) > 100 or self.holding[self.MINUTES] > 1440:
             raise RefusalError(ILLEGAL_VALUE)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         if not (self.holding[self.AUTHORITY] and self.holding[self.REMOTE]):
             return None
-        return Order(self.to_ac(self.holding.number(self.PERCENT, "h") / 100 * self._rating_w))
+        return RegisterOrder(self.to_ac(self.holding.number(self.PERCENT, "h") / 100 * self._rating_w))
 
     def reset_registers(self) -> None:
         self.holding.update(dict.fromkeys(self.volatile, 0))

@@ -12,7 +12,7 @@ from http.client import HTTPException, parse_headers
 from typing import Any, NamedTuple
 from urllib.request import parse_http_list, parse_keqv_list
 
-from sim.plant.meters import Sample
+from sim.plant.meters import MeterSample
 
 MAX_REQUEST_BYTES = 16384
 
@@ -42,7 +42,7 @@ class WebDevice:
     login = ""
     """As it stands before the @ of a URL: USER:PASSWORD, or a token."""
 
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         raise NotImplementedError
 
     def has_basic_login(self, request: WebRequest) -> bool:

@@ -6,17 +6,17 @@ Their settings are kept in numbered slots, as a Modbus battery's are in register
 import re
 from collections.abc import Mapping
 
-from sim.plant.battery import EmulatedBattery, Order, Status
+from sim.plant.battery import BatteryStatus, EmulatedBattery, RegisterOrder
 from sim.plant.device import ILLEGAL_VALUE, RefusalError
 from sim.plant.hardware import Hardware
-from sim.plant.meters import Sample
+from sim.plant.meters import MeterSample
 from sim.plant.web import BAD_REQUEST, NOT_FOUND, UNAUTHORIZED, WebDevice, WebRequest, WebResponse
 
 
 class WebBattery(EmulatedBattery, WebDevice):
-    status: Status
+    status: BatteryStatus
 
-    def show(self, status: Status) -> None:
+    def show(self, status: BatteryStatus) -> None:
         self.status = status
 
     def change(self, slot: int, *values: object) -> WebResponse:
@@ -43,7 +43,7 @@ class Sonnen(WebBattery):
         super().__init__(hardware)
         self.reset_registers()
 
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         status, mode = self.status, str(self.holding[self.MODE])
         if (request.method, request.target) == ("GET", "/api/v2/status"):
             return WebResponse(
@@ -67,9 +67,9 @@ class Sonnen(WebBattery):
         if self.MODE not in addresses and self.holding[self.MODE] != self.MANUAL:
             raise RefusalError(ILLEGAL_VALUE)
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         charge_w, discharge_w = self.holding[self.CHARGE], self.holding[self.DISCHARGE]
-        order = Order(0 if charge_w and discharge_w else charge_w - discharge_w)
+        order = RegisterOrder(0 if charge_w and discharge_w else charge_w - discharge_w)
         return order if self.holding[self.MODE] == self.MANUAL else None
 
     def reset_registers(self) -> None:
@@ -91,7 +91,7 @@ class Sessy(WebBattery):
         super().__init__(hardware)
         self.reset_registers()
 
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         if not self.has_basic_login(request):
             return UNAUTHORIZED
         status = self.status
@@ -107,8 +107,8 @@ class Sessy(WebBattery):
                 return self.change(self.SETPOINT, setpoint)
         return NOT_FOUND
 
-    def read_order(self) -> Order | None:
-        return Order(-self.holding[self.SETPOINT]) if self.holding[self.STRATEGY] == self.API else None
+    def read_order(self) -> RegisterOrder | None:
+        return RegisterOrder(-self.holding[self.SETPOINT]) if self.holding[self.STRATEGY] == self.API else None
 
     def reset_registers(self) -> None:
         self.holding.update({self.STRATEGY: self.NOM, self.SETPOINT: 0})
@@ -130,7 +130,7 @@ class Zendure(WebBattery):
         self.flash: Mapping[int, int] = {self.AC_MODE: 2, self.INPUT: 0, self.OUTPUT: 0, self.SMART_MODE: 0}
         self.reset_registers()
 
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         status, settings = self.status, dict(zip(self.PROPERTIES, self.holding.values(), strict=True))
         match request.method, request.target, request.document:
             case "GET", "/properties/report", _:
@@ -148,10 +148,14 @@ class Zendure(WebBattery):
                 return response
         return BAD_REQUEST if request.method == "POST" else NOT_FOUND
 
-    def read_order(self) -> Order | None:
+    def read_order(self) -> RegisterOrder | None:
         is_charging = self.holding[self.AC_MODE] == 1
         is_owners = all(self.holding[slot] == self.flash[slot] for slot in self.volatile)
-        return None if is_owners else Order(self.holding[self.INPUT] if is_charging else -self.holding[self.OUTPUT])
+        return (
+            None
+            if is_owners
+            else RegisterOrder(self.holding[self.INPUT] if is_charging else -self.holding[self.OUTPUT])
+        )
 
     def reset_registers(self) -> None:
         self.holding.update(self.flash)

@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qs, urlsplit
 
-from sim.plant.meters import Sample
+from sim.plant.meters import MeterSample
 from sim.plant.web import NOT_FOUND, UNAUTHORIZED, WebDevice, WebRequest, WebResponse
 
 
@@ -11,26 +11,26 @@ class WebMeter(WebDevice):
     baud = 9600
     mains_powered = True
 
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         """What each GET gives."""
         raise NotImplementedError
 
-    def refusal(self, request: WebRequest, grid: Sample) -> WebResponse | None:
+    def refusal(self, request: WebRequest, grid: MeterSample) -> WebResponse | None:
         return None
 
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         pages = self.pages(grid) if request.method == "GET" else {}
         if request.target not in pages:
             return NOT_FOUND
         return self.refusal(request, grid) or WebResponse(pages[request.target])
 
 
-def _by_phase(pattern: str, labels: str, grid: Sample) -> dict[str, float | None]:
+def _by_phase(pattern: str, labels: str, grid: MeterSample) -> dict[str, float | None]:
     return {pattern.format(label): grid.shown(watts) for label, watts in zip(labels, grid.phases_w, strict=True)}
 
 
 class HomeWizard(WebMeter):
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         data = {"smr_version": 50, "active_power_w": grid.shown(grid.power_w), "active_voltage_l1_v": grid.volts}
         return {"/api/v1/data": data | _by_phase("active_power_l{}_w", "123", grid)}
 
@@ -38,11 +38,11 @@ class HomeWizard(WebMeter):
 class HomeWizardV2(WebMeter):
     login = "2E9D3DA4BB7B4BB3B487A3E6B0E0A6F1"
 
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         data = {"protocol_version": 50, "power_w": grid.shown(grid.power_w), "voltage_l1_v": grid.volts}
         return {"/api/measurement": data | _by_phase("power_l{}_w", "123", grid)}
 
-    def refusal(self, request: WebRequest, grid: Sample) -> WebResponse | None:
+    def refusal(self, request: WebRequest, grid: MeterSample) -> WebResponse | None:
         return None if self.has_bearer_token(request) and request.headers.get("x-api-version") == "2" else UNAUTHORIZED
 
 
@@ -50,21 +50,21 @@ class Shelly3em(WebMeter):
     login = "admin:plant-password"
     SAMPLES_PER_NONCE = 60
 
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         status = {"id": 0, "a_voltage": grid.volts, "total_act_power": grid.shown(grid.power_w)}
         return {"/rpc/EM.GetStatus?id=0": status | _by_phase("{}_act_power", "abc", grid)}
 
-    def refusal(self, request: WebRequest, grid: Sample) -> WebResponse | None:
+    def refusal(self, request: WebRequest, grid: MeterSample) -> WebResponse | None:
         return self.digest_challenge(request, nonce=str(grid.number // self.SAMPLES_PER_NONCE))
 
 
 class ShellyEm(WebMeter):
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         return {"/rpc/EM1.GetStatus?id=0": {"id": 0, "voltage": grid.volts, "act_power": grid.shown(grid.power_w)}}
 
 
 class ShellyGen1(WebMeter):
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         return {
             "/status": {"emeters": [{"power": grid.shown(watts), "voltage": grid.volts} for watts in grid.phases_w]}
         }
@@ -73,7 +73,7 @@ class ShellyGen1(WebMeter):
 class Tasmota(WebMeter):
     login = "admin:plant-password"
 
-    def respond(self, request: WebRequest, grid: Sample) -> WebResponse:
+    def respond(self, request: WebRequest, grid: MeterSample) -> WebResponse:
         parts = urlsplit(request.target)
         query = {name: values[0] for name, values in parse_qs(parts.query).items()}
         if parts.path != "/cm":
@@ -90,7 +90,7 @@ class EnphaseGateway(WebMeter):
     PRODUCTION, CONSUMPTION, STORAGE = 704643328, 704643584, 704643840
     measures = "net-consumption"
 
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         channels = [{"activePower": grid.shown(watts)} for watts in grid.phases_w]
         return {
             "/ivp/meters": [
@@ -105,19 +105,19 @@ class EnphaseGateway(WebMeter):
             ],
         }
 
-    def refusal(self, request: WebRequest, grid: Sample) -> WebResponse | None:
+    def refusal(self, request: WebRequest, grid: MeterSample) -> WebResponse | None:
         return None if self.has_bearer_token(request) else UNAUTHORIZED
 
 
 class Evcc(WebMeter):
     """The plant has one meter, so here its two loadpoints share the grid's power."""
 
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         return {"/api/state": {"loadpoints": [{"chargePower": grid.shown(grid.power_w / 2)}] * 2, "pvPower": 0}}
 
 
 class SessyP1(WebMeter):
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         details = {"status": "ok", "power_total": grid.shown(grid.power_w), "voltage_l1": round(grid.volts * 1000)}
         return {"/api/v2/p1/details": details}
 
@@ -125,5 +125,5 @@ class SessyP1(WebMeter):
 class SonnenMeter(WebMeter):
     mains_powered = False
 
-    def pages(self, grid: Sample) -> dict[str, object]:
+    def pages(self, grid: MeterSample) -> dict[str, object]:
         return {"/api/v2/status": {"GridFeedIn_W": grid.shown(-grid.power_w), "Uac": round(grid.volts)}}

@@ -10,13 +10,13 @@ import numpy as np
 from models.arrays import Floats
 from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import duration_text, utc_text
-from sim.recordings.intervals import Grid, Intervals, intervals_of, is_regular, without_jitter
+from sim.recordings.intervals import Intervals, TimeGrid, intervals_of, is_regular, without_jitter
 from sim.recordings.limits import MAX_HOME_INTERVALS, MAX_POWER_KW, MAX_SILENCE_YEARS, MAX_STEP_S
 from sim.recordings.read_options import ReadOptions
 from sim.recordings.recording import Recording
 from sim.recordings.roles import BATTERY_ROLES, SIGNS, Role
 from sim.recordings.samples import Samples, samples_of, spread_out
-from sim.recordings.series import Job, Kind, Series, grouped, joined
+from sim.recordings.series import Job, QuantityKind, Series, grouped, joined
 
 YEAR_S = 365.25 * DAY_S
 ALWAYS_ALLOWED_INTERVALS = 1_000_000
@@ -50,7 +50,7 @@ def assemble(parts: Sequence[Series], job: Job) -> Recording | None:
     return Recording(parts[0].meter_id, grid.start_s, grid.step_s, load_kwh, parts[0].timezone, channels_kwh)
 
 
-def on_one_grid(every_series: Sequence[Series], options: ReadOptions) -> tuple[Grid, list[Floats]]:
+def on_one_grid(every_series: Sequence[Series], options: ReadOptions) -> tuple[TimeGrid, list[Floats]]:
     """For comparing them."""
     tracks = [_track(series, Job(options)) for series in every_series]
     flows = [track for track in tracks if track[0].role is not Role.CHANNEL]
@@ -58,7 +58,7 @@ def on_one_grid(every_series: Sequence[Series], options: ReadOptions) -> tuple[G
     return grid, [_channel(energy, grid) for _, energy in tracks]
 
 
-def _flow(series: Series, energy: Intervals | Samples, grid: Grid, job: Job) -> Floats:
+def _flow(series: Series, energy: Intervals | Samples, grid: TimeGrid, job: Job) -> Floats:
     energy_kwh = _channel(energy, grid)
     _check_size(series, energy_kwh, grid)
     _zero_outside(energy_kwh, series.name, energy.span_s, grid, job)
@@ -77,7 +77,7 @@ def _with_blanks_as_zero(series: Series, kwh: Floats, flows: Sequence[tuple[Seri
     return np.nan_to_num(kwh) if takes_turns or omits_zeros else kwh
 
 
-def _channel(energy: Intervals | Samples, grid: Grid) -> Floats:
+def _channel(energy: Intervals | Samples, grid: TimeGrid) -> Floats:
     if isinstance(energy, Intervals) and grid.step_s % energy.step_s:
         return spread_out(energy).on(grid)
     return energy.on(grid)
@@ -113,12 +113,12 @@ def _without_repeats(series: Series, job: Job) -> Series:
 
 def _may_sample_twice_a_second(series: Series) -> bool:
     is_fast = series.times_s[-1] > series.times_s[0] and (np.diff(np.unique(series.times_s)) < 60).mean() > 0.5
-    return series.logged_on_change or bool(is_fast and series.kind is not Kind.ENERGY)
+    return series.logged_on_change or bool(is_fast and series.kind is not QuantityKind.ENERGY)
 
 
 def _track(series: Series, job: Job) -> Track:
     series = without_jitter(_in_order(series, job))
-    if series.kind is Kind.ENERGY or (series.kind is Kind.POWER and is_regular(series)):
+    if series.kind is QuantityKind.ENERGY or (series.kind is QuantityKind.POWER and is_regular(series)):
         intervals = intervals_of(series)
         if intervals.durations_s.min() < intervals.step_s:
             job.notes.append("The interval changes part way; the shorter ones were added up into the longest.")
@@ -126,7 +126,7 @@ def _track(series: Series, job: Job) -> Track:
     return series, samples_of(series, job)
 
 
-def _grid(leading: Sequence[Track], flows: Sequence[Track], options: ReadOptions) -> Grid:
+def _grid(leading: Sequence[Track], flows: Sequence[Track], options: ReadOptions) -> TimeGrid:
     """It spans the `leading` tracks, within the chosen days, at a step that all `flows` can fill."""
     series = leading[0][0]
     step_s = math.lcm(*(energy.step_s for _, energy in flows))
@@ -146,14 +146,14 @@ def _grid(leading: Sequence[Track], flows: Sequence[Track], options: ReadOptions
             f"{utc_text(start_s)} to {utc_text(end_s)} makes {rows:,} intervals of {duration_text(step_s)} from "
             f"{len(series.values):,} readings, which is over the limit. Choose days with --from and --to.",
         )
-    return Grid(first * step_s + phase_s, step_s, rows)
+    return TimeGrid(first * step_s + phase_s, step_s, rows)
 
 
 def _unix_s(instant: datetime, timezone: str) -> int:
     return int((instant if instant.tzinfo else instant.replace(tzinfo=ZoneInfo(timezone))).timestamp())
 
 
-def _zero_outside(energy_kwh: Floats, name: str, span_s: tuple[int, int], grid: Grid, job: Job) -> None:
+def _zero_outside(energy_kwh: Floats, name: str, span_s: tuple[int, int], grid: TimeGrid, job: Job) -> None:
     """A register that starts late, as export does when panels are fitted, counted nothing until then."""
     first, last = (span_s[0] - grid.start_s) // grid.step_s, -((grid.start_s - span_s[1]) // grid.step_s)
     if first > 0 or last < grid.rows:
@@ -161,10 +161,10 @@ def _zero_outside(energy_kwh: Floats, name: str, span_s: tuple[int, int], grid: 
         energy_kwh[: max(first, 0)] = energy_kwh[max(last, 0) :] = 0.0
 
 
-def _check_size(series: Series, energy_kwh: Floats, grid: Grid) -> None:
+def _check_size(series: Series, energy_kwh: Floats, grid: TimeGrid) -> None:
     too_large = np.abs(energy_kwh) > MAX_POWER_KW * grid.step_s / HOUR_S
     if too_large.any():
         time_s = grid.start_s + int(too_large.argmax()) * grid.step_s
-        after_s = time_s + (series.stamps_at_end or series.kind is Kind.REGISTER)
+        after_s = time_s + (series.stamps_at_end or series.kind is QuantityKind.REGISTER)
         row = min(int(np.searchsorted(series.times_s, after_s)), len(series.values) - 1)
         raise series.error(row, f"this reading means over {MAX_POWER_KW:,.0f} kW. Is --unit or --cumulative needed?")

@@ -8,7 +8,7 @@ from models.arrays import Floats, Ints
 from models.days import HOUR_S
 from sim.recordings.dataset import duration_text, utc_text
 from sim.recordings.limits import MAX_STEP_S
-from sim.recordings.series import Kind, Series
+from sim.recordings.series import QuantityKind, Series
 
 USUAL_STEPS_S = np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600])
 JITTER = 0.05
@@ -18,7 +18,7 @@ STEADY_RUN = 12
 
 
 @dataclass(frozen=True)
-class Grid:
+class TimeGrid:
     start_s: int
     step_s: int
     rows: int
@@ -38,9 +38,9 @@ class Intervals:
     def span_s(self) -> tuple[int, int]:
         return int(self.starts_s[0]), int(self.starts_s[-1] + self.durations_s[-1])
 
-    def on(self, grid: Grid) -> Floats:
+    def on(self, grid: TimeGrid) -> Floats:
         """A row that the readings do not fill is a gap."""
-        is_own_grid = grid == Grid(int(self.starts_s[0]), self.step_s, len(self.starts_s))
+        is_own_grid = grid == TimeGrid(int(self.starts_s[0]), self.step_s, len(self.starts_s))
         if is_own_grid and _is_unbroken(self.starts_s, self.durations_s, self.step_s):
             return self.energy_kwh.copy()
         row, offset_s = np.divmod(self.starts_s - grid.start_s, grid.step_s)
@@ -71,7 +71,7 @@ def intervals_of(series: Series) -> Intervals:
             longest,
             f"readings are {duration_text(step_s)} apart. Hourly or finer ones are needed to show a home's day.",
         )
-    energy_kwh = series.values * (durations_s / HOUR_S) if series.kind is Kind.POWER else series.values
+    energy_kwh = series.values * (durations_s / HOUR_S) if series.kind is QuantityKind.POWER else series.values
     if _is_unbroken(starts_s, durations_s, step_s):
         return Intervals(starts_s, durations_s, energy_kwh, step_s, int(starts_s[0]) % step_s)
     phase_s = _commonest(starts_s[durations_s == step_s] % step_s)

@@ -7,9 +7,9 @@ import numpy as np
 from models.arrays import Bools, Floats, Ints
 from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import duration_text
-from sim.recordings.intervals import USUAL_STEPS_S, Grid, Intervals
+from sim.recordings.intervals import USUAL_STEPS_S, Intervals, TimeGrid
 from sim.recordings.limits import MAX_STEP_S
-from sim.recordings.series import Job, Kind, Series
+from sim.recordings.series import Job, QuantityKind, Series
 
 SLACK = 1.15
 """Samples this much further apart than a step still count as one a step."""
@@ -34,7 +34,7 @@ class Samples:
     def span_s(self) -> tuple[int, int]:
         return int(self.times_s[0]), int(self.times_s[-1])
 
-    def on(self, grid: Grid) -> Floats:
+    def on(self, grid: TimeGrid) -> Floats:
         edges_s = grid.start_s + grid.step_s * np.arange(grid.rows + 1)
 
         def per_row(amounts: Floats | Ints) -> Floats:
@@ -49,7 +49,7 @@ def samples_of(series: Series, job: Job) -> Samples:
     if (~np.isnan(series.values)).sum() < 2:
         raise series.error(0, "one reading alone does not tell how much energy was used.")
     step_s = _step_s(series)
-    return _register(series, step_s, job) if series.kind is Kind.REGISTER else _held_power(series, step_s)
+    return _register(series, step_s, job) if series.kind is QuantityKind.REGISTER else _held_power(series, step_s)
 
 
 def spread_out(intervals: Intervals) -> Samples:

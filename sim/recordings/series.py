@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 AnySeries = TypeVar("AnySeries", bound="Series")
 
 
-class Kind(Enum):
+class QuantityKind(Enum):
     ENERGY = auto()
     """kWh in each interval."""
     POWER = auto()
@@ -31,7 +31,7 @@ class Series:
     meter_id: str
     name: str
     role: Role
-    kind: Kind
+    kind: QuantityKind
     timezone: str
     times_s: Ints
     values: Floats

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from controller.core.framework.requirements import Requirement
-from controller.core.policies.one_home import Home, HomePolicy
+from controller.core.policies.one_home import HomePolicy, HomeSetup
 from controller.errors import InputError
 
 
@@ -22,7 +22,7 @@ def source_of(name: str) -> Path:
     return Path(name.rpartition(":")[0])
 
 
-def load_policy(name: str) -> Callable[[Home], HomePolicy]:
+def load_policy(name: str) -> Callable[[HomeSetup], HomePolicy]:
     policy: type = _load_class(name)
     if not issubclass(policy, HomePolicy) or policy.decide is HomePolicy.decide:
         raise InputError(f"{name} must extend {HomePolicy.__module__}.HomePolicy and define decide(self, now)")

@@ -8,7 +8,7 @@ import numpy as np
 
 from controller.core.policies import POLICIES, build_policy
 from controller.core.policies.one_home import EachHome
-from controller.core.policy import Homes, Policy, Reflex
+from controller.core.policy import Homes, InstantRule, Policy
 from controller.errors import InputError
 from sim.recordings.recording import Recording
 from sim.replay.plugins import is_plugin, load_forecasters, load_policy, load_requirements
@@ -46,7 +46,7 @@ def decides_in_batches(setup: Setup) -> bool:
     return not (is_plugin(name) or setup.forecasters or setup.devices or name.partition(":")[0] in HOME_BY_HOME)
 
 
-def policy_for(homes: Homes, timelines: Sequence[Timeline], setup: Setup) -> Policy | Reflex:
+def policy_for(homes: Homes, timelines: Sequence[Timeline], setup: Setup) -> Policy | InstantRule:
     name = setup.settings.policy
     if is_plugin(name):
         return EachHome(homes, load_policy(name))

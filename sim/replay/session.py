@@ -10,7 +10,7 @@ from dataclasses import replace
 from controller.errors import InputError, RunError
 from models.days import DAY_S
 from sim.choosing.prices import Prices
-from sim.choosing.tally import ATTACKED_HOMES, Tally
+from sim.choosing.tally import ATTACKED_HOMES, BillCollector
 from sim.output import check_output, replacing
 from sim.recordings.dataset import Dataset
 from sim.recordings.options import dataset_from
@@ -47,7 +47,7 @@ def run_replay(args: argparse.Namespace) -> None:
     fleet = replace(fleet_from(args), checkpoints=checkpoints)
 
     report = ReplayReport(dataset, setups, args.aggregate_only)
-    tally = Tally(dataset.homes, Prices.of(setups[0], args.feed_in), keeps_traces=bool(args.report))
+    tally = BillCollector(dataset.homes, Prices.of(setups[0], args.feed_in), keeps_traces=bool(args.report))
     # A fleet's cost at guessed prices is not worth its time, unless a report is to show it.
     is_priced = bool(args.report or setups[0].settings.tariff) or len(dataset.homes) <= ATTACKED_HOMES
     reporting: list[Listener] = [tally.add] * is_priced

@@ -15,7 +15,7 @@ from controller.config.prices import is_saved_reply, read_prices
 from controller.config.values import is_url
 from controller.core.tariff import Tariff
 from controller.errors import InputError
-from controller.prices.published import WHOLESALE_ONLY, Basis, Published
+from controller.prices.published import WHOLESALE_ONLY, PriceBasis, PublishedPrices
 from controller.prices.table import prices_in
 from models.days import DAY_S
 from sim.recordings.cells import read_table
@@ -32,9 +32,9 @@ def tariff_from(args: argparse.Namespace, config: Config | None) -> Tariff:
         return getattr(section, key, None) if flag is None else flag
 
     @cache
-    def read(source: str | None, is_flag: bool) -> Published:
+    def read(source: str | None, is_flag: bool) -> PublishedPrices:
         if source is None:
-            return Published()
+            return PublishedPrices()
         zone = config.timezone() if config and not is_flag else ZoneInfo(options_from(args).home_clock("UTC"))
         if is_url(source) or is_saved_reply(Path(source)):
             return read_prices(source, zone, _span_s(args), MAX_BYTES)
@@ -53,7 +53,7 @@ def tariff_from(args: argparse.Namespace, config: Config | None) -> Tariff:
     fixed = section.tariff() if section else Tariff(periods=((0, math.nan),))
     bought, sold = read(prices, bool(args.prices)), read(feed_in_prices, bool(args.feed_in_prices))
     charge_per_kwh = setting(args.charge_per_kwh, "charge_per_kwh")
-    if bought.basis is Basis.WHOLESALE and not charge_per_kwh:
+    if bought.basis is PriceBasis.WHOLESALE and not charge_per_kwh:
         print(f"note: {WHOLESALE_ONLY}; give --charge-per-kwh and --vat-percent", file=sys.stderr)
     return Tariff(
         periods=args.tariff or fixed.periods,

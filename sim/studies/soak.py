@@ -17,7 +17,7 @@ from sim.release.options import seed_number
 from sim.studies.frame import progress
 
 if TYPE_CHECKING:
-    from sim.loop.soak import Case, Tally, Trial
+    from sim.loop.soak import Case, SoakCounts, SoakRun
 
 LONGEST_DAYS = 400
 CASES_AN_HOUR = 4
@@ -55,11 +55,11 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _trials(days: float, hours: float, seed: int) -> list[Trial]:
+def _trials(days: float, hours: float, seed: int) -> list[SoakRun]:
     """Every profile on real sockets and terminals, then a battery of each kind with its frames kept in memory."""
     from controller.service.loop import LONGEST_TICK_S
     from firmware_bridge.profiles import MeterProfile, load_profile
-    from sim.loop.soak import Trial
+    from sim.loop.soak import SoakRun
     from sim.plant.catalogue import BATTERIES, METERS
     from sim.plant.rig import Wiring
 
@@ -69,11 +69,11 @@ def _trials(days: float, hours: float, seed: int) -> list[Trial]:
     for meter, battery, wiring, car_meter in zip(METERS, cycle(BATTERIES), cycle(wirings), cycle(CAR_METERS)):
         wiring = wiring if load_profile(MeterProfile, meter).protocol == "modbus" else "pty"
         dealt = list(islice(cases, math.ceil(hours * CASES_AN_HOUR)))
-        trials.append(Trial(meter, battery, wiring, dealt, hours * HOUR_S, car_meter))
+        trials.append(SoakRun(meter, battery, wiring, dealt, hours * HOUR_S, car_meter))
     for battery, car_meter in zip(("kostal-plenticore", "victron-ess"), reversed(CAR_METERS), strict=True):
         dealt = list(islice(_dealt(dice), math.ceil(days * CASES_A_DAY)))
         trials.append(
-            Trial("eastron-sdm120", battery, "memory", dealt, days * DAY_S, car_meter, calm_tick_s=LONGEST_TICK_S)
+            SoakRun("eastron-sdm120", battery, "memory", dealt, days * DAY_S, car_meter, calm_tick_s=LONGEST_TICK_S)
         )
     return [trial for trial in trials if trial.cases]
 
@@ -86,7 +86,7 @@ def _dealt(dice: random.Random) -> Iterator[Case]:
         yield from dice.sample(CASES, len(CASES))
 
 
-def _failures(tally: Tally) -> list[str]:
+def _failures(tally: SoakCounts) -> list[str]:
     from controller.service.budget import DAILY_WRITES
 
     broken = {
@@ -100,7 +100,7 @@ def _failures(tally: Tally) -> list[str]:
     return [failure for failure, is_broken in broken.items() if is_broken]
 
 
-def _row(trial: Trial, tally: Tally, verdict: str) -> str:
+def _row(trial: SoakRun, tally: SoakCounts, verdict: str) -> str:
     return ROW.format(
         trial.meter,
         trial.battery,

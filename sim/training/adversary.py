@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from models.arrays import Number
 from models.prior import WH
 from models.quantize import Layer
-from sim.training.dataset import Series, Truth
+from sim.training.dataset import TrainingSeries, Truth
 
 NEAR = range(-2, 4)
 FAR = (-48, -24, -12, -6, -3, 0, 4, 7, 13, 25, 49)
@@ -21,7 +21,7 @@ LAYER_SIZES = (5 * len(NEAR) + 2 * (len(FAR) - 1) + 7, 64, 32, 1)
 ROUTINE_HARMONICS = 8
 
 
-def unexplained_surprise(layers: list[Layer], readings: Number, series: Series, interval_h: Number) -> Number:
+def unexplained_surprise(layers: list[Layer], readings: Number, series: TrainingSeries, interval_h: Number) -> Number:
     """For each series, 1 - R² of an attacker who knows its routine and the weather, and rebuilds the rest."""
     truth = Truth(*jnp.moveaxis(series.truth, -1, 0))
     shown = truth.surprise + (readings - series.load_kwh) / truth.unit_kwh
@@ -42,7 +42,7 @@ def unexplained_surprise(layers: list[Layer], readings: Number, series: Series, 
     return jnp.mean((hidden[..., 0] - truth.surprise) ** 2, axis=0) / (0.3 + 0.7 * jnp.mean(truth.surprise**2, axis=0))
 
 
-def repeating_power(shifts: Number, series: Series) -> Number:
+def repeating_power(shifts: Number, series: TrainingSeries) -> Number:
     """For each series, the mean square of the part of `shifts` that follows the time of day."""
     angle = jnp.arctan2(series.calendar[..., 0], series.calendar[..., 1])[..., None] * jnp.arange(
         1, ROUTINE_HARMONICS + 1

@@ -21,7 +21,7 @@ CURRICULUM_STRIDE = 7
 """So that even a small pool has groups of several kinds."""
 
 
-class Series(NamedTuple):
+class TrainingSeries(NamedTuple):
     """Arrays of (steps, series, ...)."""
 
     load_kwh: Number
@@ -44,7 +44,7 @@ class Truth(NamedTuple):
 
 
 class Group(NamedTuple):
-    series: Series
+    series: TrainingSeries
     interval_h: float
 
     @property
@@ -54,7 +54,7 @@ class Group(NamedTuple):
 
 def series_of(
     load_kwh: Floats, solar_kwh: Floats, prices: Floats, feed_in: Floats, per_day: int, steps: slice
-) -> Series:
+) -> TrainingSeries:
     """Those steps of (series, intervals) that begin at midnight. The prices run on for a day and an interval more."""
     features, contexts, expected = LoadFeatures(len(load_kwh), per_day), [], []
     for step, now_kwh in enumerate(load_kwh.T[: steps.stop]):
@@ -67,7 +67,7 @@ def series_of(
     two_days = (sliding_window_view(each, 2 * per_day + 1, axis=1)[:, ::per_day] for each in (prices, feed_in))
     tables = zip(*(day_table(*home) for home in zip(*two_days, strict=True)), strict=True)
     public, calendar = (np.stack([np.vstack(days)[steps] for days in table], axis=1) for table in tables)
-    return Series(
+    return TrainingSeries(
         load_kwh.T[steps].astype(np.float32),
         np.array(contexts),
         np.array(expected),

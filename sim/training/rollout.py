@@ -12,8 +12,8 @@ from models.load_features import Expected
 from models.prior import Draw, MeterHistory, Prior, Setting, leaked_bits
 from models.public_features import Calendar
 from models.quantize import Layer
-from models.steering import LARGEST_INPUT, LARGEST_OUTPUT, Advice, Position, Stage, position_features
-from sim.training.dataset import Series
+from models.steering import LARGEST_INPUT, LARGEST_OUTPUT, FutureCost, Position, Stage, position_features
+from sim.training.dataset import TrainingSeries
 
 JAX = Math.of_arrays(jnp)
 PUBLIC = public_features.CONTEXT_SIZE
@@ -44,7 +44,12 @@ class Rollout(NamedTuple):
 
 
 def rollout(
-    networks: Networks, series: Series, setting: Setting, state: Number, chances: Number | None, steepest: Number
+    networks: Networks,
+    series: TrainingSeries,
+    setting: Setting,
+    state: Number,
+    chances: Number | None,
+    steepest: Number,
 ) -> Rollout:
     """`steepest` caps the gradient that flows back through the state. Uncapped, unstable series drown the rest.
 
@@ -67,7 +72,7 @@ def rollout(
         stage = Stage.of(at, past, prior, setting, calendar, expected, JAX)
         secret = _in_range(JAX.features(position_features(at, stage, prior, setting, expected, JAX)))
         hidden = steering_hidden + jnp.concatenate([seen, secret], axis=-1) @ steering_weights[CONTEXT:]
-        advice = Advice.of(_outputs(networks.steering, hidden), at, stage, prior, setting, expected, JAX)
+        advice = FutureCost.of(_outputs(networks.steering, hidden), at, stage, prior, setting, expected, JAX)
         draw = Draw(_minimum(stage, advice, at), advice.width + 1e-9, at.lowest, at.highest)
         reading, bits = draw.centre, jnp.zeros_like(load)
         if chance is not None:
@@ -100,7 +105,7 @@ def _outputs(layers: list[Layer], hidden: Number) -> Sequence[Number]:
     return JAX.numbers(jnp.clip(hidden, -LARGEST_OUTPUT, LARGEST_OUTPUT))
 
 
-def _minimum(stage: Stage, advice: Advice, at: Position) -> Number:
+def _minimum(stage: Stage, advice: FutureCost, at: Position) -> Number:
     """What the gateway's simplex finds with one expert and no other costs: two parabolas that meet at zero."""
     stiffness = stage.stiffness + advice.stiffness
     centre = (stage.stiffness * stage.centre + advice.stiffness * advice.centre) / stiffness

@@ -23,7 +23,7 @@ from models.prior import MeterHistory, Setting
 from models.public_features import Calendar
 from models.quantize import Layer
 from sim.training import adversary
-from sim.training.dataset import Group, Series, Truth
+from sim.training.dataset import Group, TrainingSeries, Truth
 from sim.training.recipes import Recipe
 from sim.training.rollout import CONTEXT, JAX, PUBLIC, Networks, Rollout, rollout
 
@@ -48,7 +48,7 @@ ROUGHNESS_WHEN_SAVING, ATTACKER_WHEN_SAVING = 0.1, 3.0
 
 
 class Windows(NamedTuple):
-    series: Series
+    series: TrainingSeries
     setting: Setting
     state: Number
     chances: Number
@@ -115,7 +115,7 @@ class Trainer:
         inputs = np.vstack(list(chain(*samples))).clip(-steering.LARGEST_INPUT, steering.LARGEST_INPUT)
         return np.hstack([inputs[:, :PUBLIC], inputs[:, CONTEXT : CONTEXT + prior.FEATURES]]), inputs
 
-    def _tried(self, group: Group) -> tuple[Series, Setting, Rollout]:
+    def _tried(self, group: Group) -> tuple[TrainingSeries, Setting, Rollout]:
         """Some of the group's series, random settings for them, and what the networks do with those."""
         which = self._rng.choice(group.size, self._series_from_group, replace=False)
         series = jax.tree.map(lambda array: array[:, which], group.series)
@@ -192,7 +192,7 @@ class Trainer:
         return run
 
 
-def _reason_to_save(series: Series, expected: Expected) -> Number:
+def _reason_to_save(series: TrainingSeries, expected: Expected) -> Number:
     """From 0, at a flat price with no solar, to 1."""
     truth, calendar = Truth(*jnp.moveaxis(series.truth, -1, 0)), Calendar(*jnp.moveaxis(series.calendar, -1, 0))
     solar_share = (truth.solar * truth.unit_kwh).mean(axis=0) / expected.scale

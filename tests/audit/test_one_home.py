@@ -8,7 +8,7 @@ from scipy.stats import spearmanr, ttest_1samp
 from sklearn.metrics import f1_score, matthews_corrcoef, mutual_info_score
 
 from sim.audit.export import export_register, exported_kwh
-from sim.audit.findings import Finding, Measure, UnsupportedError, with_margin
+from sim.audit.findings import AttackResult, Measure, UnsupportedError, with_margin
 from sim.audit.leakage import leakage, mutual_information, rank_agreement
 from sim.audit.learner import explained, guesses
 from sim.audit.occupancy import mcc, occupancy
@@ -129,7 +129,7 @@ def test_too_little_data_is_refused(attack):
 )
 def test_the_verdict_goes_by_the_lead_over_the_floor(before, after, verdict):
     measures = [Measure("key", "title", "F1", value, floor=0.2) for value in (before, after)]
-    assert Finding.of("topic", "basis", *measures).verdict == verdict
+    assert AttackResult.of("topic", "basis", *measures).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_the_verdict_goes_by_the_lead_over_the_floor(before, after, verdict):
 )
 def test_a_verdict_reassures_only_beyond_the_noise(after, margin, verdict):
     measures = [Measure("key", "title", "R²", value, 0.0, margin) for value in (1.0, after)]
-    assert Finding.of("topic", "basis", *measures).verdict == verdict
+    assert AttackResult.of("topic", "basis", *measures).verdict == verdict
 
 
 def test_the_jackknife_gives_the_textbook_margin_of_a_mean():

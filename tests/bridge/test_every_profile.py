@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from controller.service.custody import OWED, Custody
+from controller.service.handover import PENDING_FILE, ControlHandover
 from controller.service.state_dir import StateDir
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.errors import SetupError
@@ -44,7 +44,7 @@ def hide_a_step_then_stop_then_die(folder, meter, battery):
             assert max(abs(watts - 600) for watts in grid_w(bench, loop, 15)) < 0.2 * 1500
         bench.clock.sleep(61)  # A Kostal rests until its timeout.
         assert not plant.state().forced
-        assert not (bench.state.path / OWED).exists()
+        assert not (bench.state.path / PENDING_FILE).exists()
 
         grid_w(bench, bench.start(), 30)
         assert plant.state().forced
@@ -66,7 +66,7 @@ def test_take_control_hide_a_step_hand_back_and_leave_a_dead_gateway_for_48_hour
         assert plant.state().battery_export_kwh - soon.battery_export_kwh < 0.001
     elif not battery.startswith("solax"):  # The risk is named only where it is real.
         assert plant.state().forced
-    Custody(bench.state, bench.bridge, None).hand_back()
+    ControlHandover(bench.state, bench.bridge, None).hand_back()
     bench.clock.sleep(61)
     assert not plant.state().forced
     assert not plant.violations
@@ -100,11 +100,11 @@ def test_a_profile_that_cannot_show_export_is_refused_by_the_plant(tmp_path):
 def test_a_record_that_release_0_2_0_wrote_is_handed_back(make_site, tmp_path, path):
     site = make_site(battery=path.stem)
     site.steered_battery(1000)
-    (tmp_path / OWED).write_bytes(path.read_bytes())
-    Custody(StateDir(tmp_path), site.bridge, None).hand_back()
+    (tmp_path / PENDING_FILE).write_bytes(path.read_bytes())
+    ControlHandover(StateDir(tmp_path), site.bridge, None).hand_back()
     site.clock.sleep(61)
     assert not site.plant.state().forced
-    assert not (tmp_path / OWED).exists()
+    assert not (tmp_path / PENDING_FILE).exists()
 
 
 def test_an_mqtt_profile_of_release_0_2_0_has_the_usual_messages(tmp_path):

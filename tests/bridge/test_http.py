@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from controller.service.custody import Custody
+from controller.service.handover import ControlHandover
 from firmware_bridge import http_fields, json_path
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.devices import Control
@@ -307,7 +307,7 @@ def test_a_battery_that_has_moved_is_handed_back_with_its_recorded_login(tmp_pat
     with open_bench(Home(lambda _: 600.0), Hardware(), tmp_path, battery="sessy") as bench:
         list(bench.ticks(bench.start(), 5))
         assert bench.plant.state().forced
-        Custody(bench.state, bench.bridge, None).hand_back("http://battery.invalid")
+        ControlHandover(bench.state, bench.bridge, None).hand_back("http://battery.invalid")
         assert not bench.plant.state().forced
 
 

@@ -8,10 +8,10 @@ from firmware_bridge.han import HanParser
 from firmware_bridge.p1 import P1Parser, crc16_arc
 from firmware_bridge.sml import ESCAPE, START, SmlParser, crc16_ccitt
 from firmware_bridge.telegrams import Flaw, Telegram
-from sim.plant.meters import Sample
+from sim.plant.meters import MeterSample
 from sim.plant.telegram_meters import HanMeter, P1Meter, SmlMeter
 
-SAMPLE = Sample(1, (700.0, -1200.0, 30.0), 230.0)
+SAMPLE = MeterSample(1, (700.0, -1200.0, 30.0), 230.0)
 P1_TELEGRAM = P1Meter("1-3:0.2.8(50)", 1).telegram(SAMPLE)
 SML_FRAME = SmlMeter().telegram(SAMPLE)
 HAN_FRAME = HanMeter("kamstrup").telegram(SAMPLE)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from controller.core.framework.ensemble import Ensemble
+from controller.core.framework.ensemble import Ensemble, solver_for
 from controller.core.framework.exact import ExactSolver
 from controller.core.framework.penalty import PenaltySolver
-from controller.core.framework.problem import Problem, solver_for
+from controller.core.framework.problem import Problem
 from controller.core.framework.requirements import (
     NonNegative,
     Soft,

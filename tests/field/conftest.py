@@ -11,9 +11,9 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from controller.commands import main
 from controller.config import parse_config
-from controller.service.control import Request
+from controller.service.control import ControlRequest
 from controller.service.state_dir import StateDir
-from controller.service.status import Mode, Protection, Readings, Status
+from controller.service.status import LiveReadings, Mode, Protection, Status
 from controller.service.store import Store
 from controller.status.web import serving_page
 from sim.loop.bench import open_bench
@@ -113,15 +113,15 @@ class FakeHost:
             mode=Mode.STEERING,
             protection=Protection.FULL,
             reason="the battery is discharging to keep the meter on its target",
-            readings=Readings(load_w=2345.0, grid_w=456.0, battery_w=-1889.0, soc_percent=67.0, command_w=-1890.0),
+            readings=LiveReadings(load_w=2345.0, grid_w=456.0, battery_w=-1889.0, soc_percent=67.0, command_w=-1890.0),
             weights={"network": 0.75, "scenarios": 0.25},
             version="1.2.3",
             policy="mask",
         )
         self.age_s = 0.0
 
-    def answer(self, request=Request.STATUS):
-        if request is not Request.STATUS:
+    def answer(self, request=ControlRequest.STATUS):
+        if request is not ControlRequest.STATUS:
             self.requests.append(request)
         return replace(self.status, time_s=time.time() - self.age_s)
 

@@ -7,7 +7,7 @@ import pytest
 
 from controller.commands import main
 from controller.field import backup
-from controller.service.custody import OWED, SETTLED
+from controller.service.handover import DONE_FILE, PENDING_FILE
 from controller.service.state_copy import StateCopy
 from controller.service.state_dir import INSTANCE_LOCK, StateDir
 from controller.service.store import Row, Store, read_events, read_history
@@ -39,7 +39,9 @@ def made(config_path, loadveil, tmp_path):
     config = config_path.read_text().replace('"eastron-sdm630"', '"mine.toml"') + MORE
     config_path.write_bytes(config.replace("\n", "\r\n").encode("utf-16"))
     (state := StateDir(tmp_path / "state")).create()
-    for name, text in (FILES | {"state/prices.json": "{}", f"state/{OWED}": "{}", f"state/{SETTLED}": "{}"}).items():
+    for name, text in (
+        FILES | {"state/prices.json": "{}", f"state/{PENDING_FILE}": "{}", f"state/{DONE_FILE}": "{}"}
+    ).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     change(tmp_path, lag_s=4.5, paused=True, writes={"mode": 30}, budget_day_s=80_000, running_at_s=1e9)
@@ -75,7 +77,7 @@ def test_nothing_is_overwritten_unasked_and_then_nothing_is_lost_or_refilled(mad
     assert (tmp_path / "config.toml.set-aside-1").read_text() == "edited"
     assert StateCopy.read(StateDir(tmp_path / "state"), "state.db.set-aside-1").intervals == len(ROWS) + 1
     assert (change(tmp_path).writes, change(tmp_path).budget_day_s) == ({"mode": 30, "limit": 47}, 100)
-    assert (tmp_path / "state" / OWED).exists()  # This gateway's own record is not stale.
+    assert (tmp_path / "state" / PENDING_FILE).exists()  # This gateway's own record is not stale.
 
 
 def test_a_running_service_is_not_restored_over(made, loadveil, tmp_path):
@@ -131,6 +133,6 @@ def test_a_spoilt_backup_restores_nothing(made, tmp_path, capsys, monkeypatch, s
 
 
 def test_the_archive_cannot_choose_where_a_file_goes(made, tmp_path):
-    made.write_bytes(rewritten(made, **{"../stray": b"", "state/stray": b"", f"state/{OWED}": b"{}"}))
+    made.write_bytes(rewritten(made, **{"../stray": b"", "state/stray": b"", f"state/{PENDING_FILE}": b"{}"}))
     assert main(["restore", str(made), "--config", str(tmp_path / "bare/config.toml")]) == 0
-    assert not list(tmp_path.rglob("stray")) and not (tmp_path / "bare/state" / OWED).exists()
+    assert not list(tmp_path.rglob("stray")) and not (tmp_path / "bare/state" / PENDING_FILE).exists()

@@ -10,7 +10,7 @@ import pytest
 from controller.errors import RunError
 from controller.field.commission import commission
 from controller.field.findings import Grade
-from controller.service.custody import OWED
+from controller.service.handover import PENDING_FILE
 from controller.service.store import Store
 from sim.plant import Fault, catalogue
 
@@ -22,7 +22,7 @@ def problems(bench, say=lambda _: None):
 
 
 def assert_handed_back(bench):
-    assert not (bench.state.path / OWED).exists()
+    assert not (bench.state.path / PENDING_FILE).exists()
     bench.clock.sleep(61)
     assert not bench.plant.state().forced
     assert not bench.plant.violations
@@ -89,7 +89,7 @@ def test_a_fault_is_named_and_no_lag_is_stored(make_bench, battery, fault, named
     (problem,) = [str(finding) for finding in findings if finding.grade is Grade.FIX]
     assert named in problem
     assert stored_lag_s(bench) is None
-    assert not (bench.state.path / OWED).exists()
+    assert not (bench.state.path / PENDING_FILE).exists()
     assert bench.plant.state().battery_export_kwh < 1e-5
 
 
@@ -167,7 +167,7 @@ def test_a_battery_that_cannot_be_handed_back_keeps_its_record(make_bench):
     bench.plant.inject(Fault.UNPLUGGED, after_s=15, device="battery")
     with pytest.raises(RunError, match="loadveil release"):
         problems(bench)
-    assert (bench.state.path / OWED).exists()
+    assert (bench.state.path / PENDING_FILE).exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -15,7 +15,7 @@ import pytest
 from controller.config import load_config
 from controller.field.findings import Grade
 from controller.field.probe import Probe
-from controller.service.custody import OWED, Custody
+from controller.service.handover import PENDING_FILE, ControlHandover
 from controller.service.state_dir import StateDir
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.devices import Control
@@ -238,9 +238,9 @@ def test_probe_and_release_work_over_mqtt(broker, config_path, loadveil, eventua
         with Bridge() as crashed:
             battery = crashed.battery(BATTERY, config.battery.url)
             eventually(lambda: ready(battery))
-            Custody(state, crashed, config.battery).take(battery)
+            ControlHandover(state, crashed, config.battery).take(battery)
             battery.command(700)
             eventually(lambda: device.heard)
         assert loadveil("release")[0] == 0
         assert json.loads(device.heard[-1][1])["power_w"] is None
-    assert not (state.path / OWED).exists()
+    assert not (state.path / PENDING_FILE).exists()

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from controller.service.events import fault_event
-from controller.service.faults import METER_FROZEN, Cause, Fault
+from controller.service.faults import METER_FROZEN, ActiveFault, Cause
 from controller.service.status import Mode, Protection
-from controller.service.store import Cost, PrivacyCost, Row
+from controller.service.store import BillSoFar, PrivacyCost, Row
 from controller.status.web import ASSETS
 
 TARIFF = "[tariff]\nprice = 0.3\n"
@@ -54,7 +54,9 @@ def test_a_lost_meter_is_explained_and_old_readings_are_marked(serve, visit):
     host.show(protection=Protection.NONE, readings=replace(host.status.readings, is_stale=True))
     expect(page.locator("#stale")).to_contain_text("They are not live")
 
-    fault = Fault(Cause.METER_SILENT, "Connection reset by peer <img src=x>" + "/dev/serial" * 9, ("<b>unit_id</b>",))
+    fault = ActiveFault(
+        Cause.METER_SILENT, "Connection reset by peer <img src=x>" + "/dev/serial" * 9, ("<b>unit_id</b>",)
+    )
     events = (fault_event(0, METER_FROZEN, 120), fault_event(time.time(), fault))
     host.show(mode=Mode.STOOD_DOWN, reason=fault.message, fault=fault, readings=None, events=events)
     expect(page.locator("#reason")).to_contain_text("The meter is not answering")
@@ -70,7 +72,9 @@ def test_a_lost_meter_is_explained_and_old_readings_are_marked(serve, visit):
 def test_the_cost_is_that_of_privacy_with_the_stored_charge(serve, visit):
     since_s = int(time.time()) - 10 * 86400
     privacy = PrivacyCost(since_s=since_s, extra_bill=0.4, shortfall_kwh=2.0, price=0.3)
-    serve(TARIFF).show(cost=Cost(since_s=since_s, bill=8, bill_without_battery=10, privacy=privacy), currency="EUR")
+    serve(TARIFF).show(
+        cost=BillSoFar(since_s=since_s, bill=8, bill_without_battery=10, privacy=privacy), currency="EUR"
+    )
     page = visit()
     expect(page.locator("#cost h2")).to_contain_text("Privacy has cost 1.00 EUR since")
     expect(page.locator("#cost p")).to_contain_text(re.compile("against this battery without Loadveil.*37 EUR a year"))

@@ -7,9 +7,9 @@ import pytest
 from controller.errors import RunError
 from controller.field.probe import check_broker
 from controller.service import faults
-from controller.service.control import Request
-from controller.service.status import Mode, Protection, Readings
-from controller.service.store import Cost
+from controller.service.control import ControlRequest
+from controller.service.status import LiveReadings, Mode, Protection
+from controller.service.store import BillSoFar
 from controller.status.mqtt import publishing
 from controller.status.views import published
 
@@ -34,9 +34,9 @@ def test_the_default_view_is_the_same_whatever_the_load(make_host):
         protection=Protection.PARTIAL,
         reason="the battery is empty",
         limit="CHARGE_WINDOW",
-        readings=Readings(9000, 9000, 0, 10, 0),
+        readings=LiveReadings(9000, 9000, 0, 10, 0),
         weights={"network": 1},
-        cost=Cost(since_s=0, bill=1, bill_without_battery=2),
+        cost=BillSoFar(since_s=0, bill=1, bill_without_battery=2),
         meter_period_s=3,
         tick_s=0.2,
     )
@@ -59,7 +59,7 @@ def test_home_assistant_finds_the_entities_and_can_pause(broker, make_host, even
         switch = json.loads(dict(assistant.heard)["homeassistant/switch/loadveil/pause/config"])
         for payload in ("lend", "ON"):
             assistant.publish(switch["command_topic"], payload)
-        assert eventually(lambda: host.requests) == [Request.PAUSE]
+        assert eventually(lambda: host.requests) == [ControlRequest.PAUSE]
         host.show(mode=Mode.PAUSED, fault=faults.METER_FROZEN)
         eventually(lambda: entities(assistant)["Pause"] == entities(assistant)["Problem"] == "ON")
     eventually(lambda: dict(assistant.heard)["loadveil/availability"] == "offline")
@@ -81,7 +81,7 @@ def test_a_broker_that_starts_late_or_restarts_is_told_everything_again(broker, 
     host = make_host(f'[mqtt]\nurl = "{broker.url}"')
     broker.stop()
     with publishing(host):
-        for request, payload in ((Request.PAUSE, "ON"), (Request.RESUME, "OFF")):
+        for request, payload in ((ControlRequest.PAUSE, "ON"), (ControlRequest.RESUME, "OFF")):
             assert "MQTT" in eventually(lambda: host.warnings.get("mqtt"))
             broker.start()
             assistant = broker.join()

@@ -7,11 +7,11 @@ import pytest
 
 from controller.field.status_report import summary
 from controller.service import faults
-from controller.service.control import Request, serving
-from controller.service.custody import OWED
+from controller.service.control import ControlRequest, serving
 from controller.service.events import fault_event
+from controller.service.handover import PENDING_FILE
 from controller.service.state_dir import StateDir
-from controller.service.store import Cost, Row, Store
+from controller.service.store import BillSoFar, Row, Store
 from sim.plant import Fault
 
 
@@ -63,7 +63,7 @@ def test_a_stopped_service_that_still_holds_the_battery_is_reported(loadveil, co
     state = config_path.parent / "state"
     assert not state.exists()
     state.mkdir()
-    (state / OWED).touch()
+    (state / PENDING_FILE).touch()
     assert "loadveil release" in loadveil("status")[1]
 
 
@@ -80,7 +80,7 @@ def test_a_bad_edit_does_not_hide_the_service(loadveil, service, config_path):
 
 def test_pause_and_resume_reach_the_service(loadveil, service):
     assert [loadveil("pause")[0], loadveil("resume")[0]] == [0, 0]
-    assert service.requests == [Request.PAUSE, Request.RESUME]
+    assert service.requests == [ControlRequest.PAUSE, ControlRequest.RESUME]
 
 
 def test_a_stopped_service_starts_paused(loadveil, config_path, make_bench):
@@ -115,7 +115,9 @@ pasword = "SECRET"
 def test_a_support_file_has_no_secret_and_no_reading(loadveil, service, config_path, save_rows, tmp_path, ending):
     config_path.write_text(config_path.read_text() + SECRETS + ending)
     save_rows([Row(1800, 1800, 0.987654, 0.876543)])
-    service.show(cost=Cost(since_s=0, bill=31.4159), events=(fault_event(time.time() // 1e4, faults.METER_FROZEN),))
+    service.show(
+        cost=BillSoFar(since_s=0, bill=31.4159), events=(fault_event(time.time() // 1e4, faults.METER_FROZEN),)
+    )
     with closing(Store(StateDir(tmp_path / "state"))) as store:
         store.add_event(fault_event(0, faults.POWER_CUT, 60))
         store.save()

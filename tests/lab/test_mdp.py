@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from controller.core.baselines import mdp
 from controller.core.battery import Batteries, BatterySpec
-from controller.core.policies import mdp
 from sim.recordings import Recording
 from sim.replay.fleet import replay
 from sim.replay.scores import score

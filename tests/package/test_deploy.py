@@ -9,7 +9,7 @@ import pytest
 
 from controller.deploy import HEALTHY_FOR_S, Gateway, Outcome
 from controller.errors import RunError
-from controller.service.custody import OWED
+from controller.service.handover import PENDING_FILE
 from controller.service.state_copy import ROLLED_BACK, StateCopy
 from controller.service.state_dir import StateDir
 from controller.service.store import VERSION, Row, Store, read_events, read_history
@@ -68,7 +68,7 @@ class Machine:
         name = program.read_text()
         self.calls.append(f"{words[0]} {name}")
         if words[0] == "release":
-            (self.state.path / OWED).unlink()
+            (self.state.path / PENDING_FILE).unlink()
         return Outcome(words, words[0] == "check" and name == "fussy", json.dumps(self._status()), "")
 
     def _status(self):
@@ -93,7 +93,7 @@ class Machine:
                 store.memo.writes["mode"] = store.memo.writes.get("mode", 4) + 1
                 store.save()
             if self.name == "crashes":
-                (self.state.path / OWED).touch()
+                (self.state.path / PENDING_FILE).touch()
         return int(verb == "start" and self.name == "stillborn"), ""
 
 
@@ -119,7 +119,7 @@ def test_an_unhealthy_version_gives_way_to_the_old_one_and_its_state(machine, na
     assert (machine.name, machine.is_running, machine.kept) == ("0.2.0", True, {"0.2.0"})
     after = StateCopy.read(machine.state)
     assert (after.format_number, read_history(machine.state), after.memo["key"]) == (1, rows, memo["key"])
-    assert after.memo["writes"] == {"mode": 5} and not (machine.state.path / OWED).exists()
+    assert after.memo["writes"] == {"mode": 5} and not (machine.state.path / PENDING_FILE).exists()
 
 
 def test_a_fault_that_the_site_already_had_does_not_undo_an_upgrade(machine):

@@ -10,10 +10,10 @@ import pytest
 from controller.config.schema import PrivacySection, TariffSection
 from controller.core.tariff import Tariff
 from sim.audit.answers import answers, headline
-from sim.audit.findings import Audit, Finding, Skipped
+from sim.audit.findings import AttackResult, Audit, Skipped
 from sim.choosing.pieces import usual_traces
 from sim.choosing.prices import Prices
-from sim.choosing.tradeoff import Basis, Option, Tradeoff
+from sim.choosing.tradeoff import Option, Reference, Tradeoff
 from sim.commands import main
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup
@@ -67,7 +67,7 @@ def test_what_cannot_be_advised_on_is_refused(sim, words, cause):
 def test_the_most_private_affordable_option_is_picked(usual_bill, budget, chosen_bill):
     setup = Setup()
     options = [Option(setup, bill, leak) for bill, leak in ((510, 0.3), (540, 0.2), (545, 0.25), (700, 0.1))]
-    basis = Basis(Prices.of(setup), "", 7, Option(setup.with_policy("none"), 1000), idle_bill=1080)
+    basis = Reference(Prices.of(setup), "", 7, Option(setup.with_policy("none"), 1000), idle_bill=1080)
     tradeoff = Tradeoff(basis, options, [Option(setup.with_policy("price-led"), usual_bill)], budget)
     assert tradeoff.recommended.yearly_bill == chosen_bill
 
@@ -81,7 +81,7 @@ def test_months_side_by_side_give_the_bill_of_one_run():
 
 
 def audit_with(days=28, **after_by_key):
-    findings = [Finding(key, "", "", "R²", 1.0, after, 0.0, 0.0, "") for key, after in after_by_key.items()]
+    findings = [AttackResult(key, "", "", "R²", 1.0, after, 0.0, 0.0, "") for key, after in after_by_key.items()]
     return Audit("smooth", 1, tuple(findings), (Skipped("Identity", "needs 8 homes"),), days)
 
 

@@ -5,14 +5,14 @@ import pytest
 
 from controller.core.battery import BatterySpec
 from sim.choosing.prices import GUESSED_PRICE, Prices
-from sim.choosing.sizing import Hardware, Size, Sizing, sweep
+from sim.choosing.sizing import HardwareCost, Size, Sizing, sweep
 from sim.commands import main
 from sim.replay.fleet import replay
 from sim.replay.scores import score
 from sim.replay.setup import Setup
 from sim.synthetic import demo_home
 
-HARDWARE = Hardware(fixed=1000, per_kwh=400, per_kw=100, life_years=10)
+HARDWARE = HardwareCost(fixed=1000, per_kwh=400, per_kw=100, life_years=10)
 PRICES = Prices.of(Setup().with_policy("best-effort"))
 
 

@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from controller.service.custody import OWED, Record
+from controller.service.handover import PENDING_FILE, HandBackRecord
 from controller.service.state_dir import OWNER_LOCK, StateDir
 from controller.service.store import read_history
 from sim.loop.bench import MONDAY_S, open_bench
@@ -54,8 +54,8 @@ def kill_repeatedly(state, kills):
             assert os.waitpid(child, 0)[1] == signal.SIGKILL
             lines += reports.readlines()
         assert lines[1].startswith("steering")  # The first tick may be spent on handing back.
-        if (state.path / OWED).exists():
-            Record.model_validate_json((state.path / OWED).read_bytes())
+        if (state.path / PENDING_FILE).exists():
+            HandBackRecord.model_validate_json((state.path / PENDING_FILE).read_bytes())
         history, reached_s = read_history(state), int(lines[-1].split()[1])
         saved_s = 60 * (len(history) - stored)
         assert 0 <= saved_s >= reached_s - start_s - 900

@@ -8,7 +8,7 @@ from controller.errors import InputError
 from controller.field.event_report import as_lines, parse_since
 from controller.field.history import as_csv
 from controller.service import budget, faults, store
-from controller.service.events import Kind, fault_event, moment
+from controller.service.events import EventKind, fault_event, moment
 from controller.service.state_dir import StateDir
 from controller.service.store import Row, Store, read_events, read_history
 from controller.status.views import public_view
@@ -87,7 +87,7 @@ def test_a_fault_that_comes_and_goes_is_saved_once_a_minute(site, monkeypatch):
 def test_events_are_bounded_and_a_frequent_cause_leaves_the_others(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "MOST_EVENTS", 10)
     with closing(Store(state := StateDir(tmp_path))) as opened:
-        opened.add_event(start := moment(0, Kind.START, "started"))
+        opened.add_event(start := moment(0, EventKind.START, "started"))
         frozen = [fault_event(at_s, faults.METER_FROZEN, at_s + 1) for at_s in range(0, 100, 2)]
         for event in frozen:
             opened.add_event(event)

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from controller.errors import RunError
-from controller.service.custody import OWED, SETTLED, Custody
 from controller.service.devices import Devices
 from controller.service.faults import Cause
+from controller.service.handover import DONE_FILE, PENDING_FILE, ControlHandover
 from controller.service.state_dir import StateDir
 from firmware_bridge.errors import LinkError
 from firmware_bridge.modbus import ModbusLink
@@ -30,14 +30,16 @@ def disk_full(*_):
 @pytest.mark.parametrize("battery", [name for name in BATTERIES if load_profile(BatteryProfile, name).registers])
 def test_the_record_is_synced_before_the_first_write_and_a_stop_hands_back(site, monkeypatch, battery):
     bench, steps, write, fsync = site(battery=battery), [], ModbusLink.write, os.fsync
-    monkeypatch.setattr(os, "fsync", lambda file: (steps.append((bench.state.path / OWED).exists()), fsync(file)))
+    monkeypatch.setattr(
+        os, "fsync", lambda file: (steps.append((bench.state.path / PENDING_FILE).exists()), fsync(file))
+    )
     monkeypatch.setattr(ModbusLink, "write", lambda *args: (steps.append("write"), write(*args)))
     with bench.start() as loop:
         assert bench.run(loop, 13)[-1].plant.forced
     assert steps[:3] == [False, True, "write"]  # The file, then its folder.
     bench.clock.sleep(bench.config.battery.profile.timeout_s if "kostal" in battery else 0)
     assert not bench.plant.state().forced
-    assert not (bench.state.path / OWED).exists()
+    assert not (bench.state.path / PENDING_FILE).exists()
 
 
 def test_the_owners_settings_come_back_after_a_crash_with_no_config_or_database(site):
@@ -46,23 +48,23 @@ def test_the_owners_settings_come_back_after_a_crash_with_no_config_or_database(
     crash(bench)
     bench.plant.battery.holding[43000] = 0
     (bench.state.path / "state.db").write_bytes(b"damaged")
-    Custody(bench.state, bench.bridge, None).hand_back()
+    ControlHandover(bench.state, bench.bridge, None).hand_back()
     assert (bench.plant.state().forced, bench.plant.battery.holding[43000]) == (False, 2)
 
 
 def test_the_record_is_never_replaced_until_the_hand_back_is_confirmed(site):
     bench = site(battery="fronius-gen24")
     crash(bench)
-    record = (bench.state.path / OWED).read_bytes()
+    record = (bench.state.path / PENDING_FILE).read_bytes()
     bench.plant.inject(Fault.IGNORES_WRITES, 8)
     with bench.start() as loop:
         assert bench.run(loop, 5).causes == {Cause.HAND_BACK_FAILED}
         with pytest.raises(RunError, match="before it has been handed back"):
-            Custody(bench.state, bench.bridge, bench.config.battery).take(
+            ControlHandover(bench.state, bench.bridge, bench.config.battery).take(
                 Devices.open(bench.config, bench.bridge).battery
             )
         assert bench.run(loop, 30).between(50).is_steering
-        assert (bench.state.path / OWED).read_bytes() == record
+        assert (bench.state.path / PENDING_FILE).read_bytes() == record
 
 
 def test_a_read_only_start_still_hands_back_what_a_crash_left(site):
@@ -78,23 +80,23 @@ def test_a_read_only_start_still_hands_back_what_a_crash_left(site):
 def test_a_damaged_record_falls_back_on_the_config_and_is_kept(site):
     bench = site(battery="sungrow-sh")
     crash(bench)
-    (bench.state.path / OWED).write_bytes(b"\0" * 100)
+    (bench.state.path / PENDING_FILE).write_bytes(b"\0" * 100)
     with pytest.raises(RunError, match="its own app"):
-        Custody(bench.state, bench.bridge, None).hand_back()
-    Custody(bench.state, bench.bridge, bench.config.battery).hand_back()
+        ControlHandover(bench.state, bench.bridge, None).hand_back()
+    ControlHandover(bench.state, bench.bridge, bench.config.battery).hand_back()
     assert not bench.plant.state().forced
-    assert (bench.state.path / f"{OWED}.set-aside-1").read_bytes() == b"\0" * 100
+    assert (bench.state.path / f"{PENDING_FILE}.set-aside-1").read_bytes() == b"\0" * 100
 
 
 def test_a_battery_that_has_moved_is_handed_back_at_its_new_address(site):
     bench = site(battery="victron-ess")
     crash(bench)
-    path = bench.state.path / OWED
+    path = bench.state.path / PENDING_FILE
     path.write_text(json.dumps(json.loads(path.read_text()) | {"url": "tcp://old.invalid"}))
-    custody = Custody(bench.state, bench.bridge, None)
+    handover = ControlHandover(bench.state, bench.bridge, None)
     with pytest.raises(LinkError):
-        custody.hand_back()
-    custody.hand_back(bench.config.battery.url)
+        handover.hand_back()
+    handover.hand_back(bench.config.battery.url)
     assert not bench.plant.state().forced
 
 
@@ -110,7 +112,7 @@ def test_the_last_record_serves_again_on_a_full_disk(site, monkeypatch):
     bench = site()
     with bench.start() as loop:
         bench.run(loop, 2)
-    assert (bench.state.path / SETTLED).exists()
+    assert (bench.state.path / DONE_FILE).exists()
     monkeypatch.setattr(StateDir, "write", disk_full)
     with bench.start() as loop:
         assert bench.run(loop, 2).is_steering
@@ -138,7 +140,7 @@ def test_a_stop_tries_twice_and_then_leaves_the_record_for_release(site, outage_
         bench.run(loop, 2)
         bench.plant.inject(Fault.UNPLUGGED, outage_s)
     assert (loop.hand_back_fault is None) == is_freed
-    assert bench.plant.state().forced == (bench.state.path / OWED).exists() != is_freed
+    assert bench.plant.state().forced == (bench.state.path / PENDING_FILE).exists() != is_freed
 
 
 def test_a_bug_in_a_tick_still_hands_back(site):

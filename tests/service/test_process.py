@@ -15,8 +15,8 @@ import pytest
 
 from controller.commands import main
 from controller.service import release
-from controller.service.control import SOCKET, Request, ask, ownership
-from controller.service.custody import OWED
+from controller.service.control import SOCKET, ControlRequest, ask, ownership
+from controller.service.handover import PENDING_FILE
 from controller.service.state_dir import StateDir
 from controller.service.store import read_events
 
@@ -68,7 +68,7 @@ class Gateway:
 
     @property
     def holds_battery(self):
-        return (self.state.path / OWED).exists()
+        return (self.state.path / PENDING_FILE).exists()
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_a_day_in_the_life_of_the_service(gateway, capsys):
     assert gateway.command("release") == 0
     assert "paused until" in capsys.readouterr().out
     gateway.until(lambda status: status.mode == "paused" and not status.holds_battery)
-    ask(gateway.state, Request.RESUME)
+    ask(gateway.state, ControlRequest.RESUME)
     gateway.until(lambda status: status.mode == "steering")
 
     process.terminate()
@@ -128,7 +128,7 @@ def test_the_service_steers_again_after_each_kill(gateway):
     dice = random.Random(0)
     for _ in range(int(os.environ.get("LOADVEIL_KILLS", 2))):
         service = gateway.start()
-        ask(gateway.state, dice.choice([Request.PAUSE, Request.STATUS]))
+        ask(gateway.state, dice.choice([ControlRequest.PAUSE, ControlRequest.STATUS]))
         time.sleep(dice.uniform(0, 1.2))
         service.kill()
         assert service.wait() == -signal.SIGKILL
@@ -140,7 +140,7 @@ def test_release_works_after_a_kill_with_a_broken_config(gateway, capsys, monkey
     process = gateway.start()
     process.kill()
     process.wait()
-    record = (gateway.state.path / OWED).read_bytes()
+    record = (gateway.state.path / PENDING_FILE).read_bytes()
     gateway.config.write_text("[[[\n" + gateway.config.read_text())
     monkeypatch.setattr(release, "RETRY_WAITS_S", (0,))
 
@@ -156,9 +156,9 @@ def test_release_works_after_a_kill_with_a_broken_config(gateway, capsys, monkey
     assert gateway.command("release") == 0
     assert "Nothing to do" in capsys.readouterr().out
 
-    (gateway.state.path / OWED).write_bytes(record)
+    (gateway.state.path / PENDING_FILE).write_bytes(record)
     assert gateway.command("release", "--forget") == 0
-    assert (gateway.state.path / f"{OWED}.set-aside-1").read_bytes() == record
+    assert (gateway.state.path / f"{PENDING_FILE}.set-aside-1").read_bytes() == record
 
 
 def test_release_does_not_claim_success_when_it_cannot_know_the_state_folder(tmp_path, capsys, monkeypatch):

@@ -14,7 +14,7 @@ from controller.service.store import read_history
 from sim.commands import main
 from sim.loop import replay
 from sim.loop.bench import MONDAY_S, open_bench
-from sim.loop.soak import CASES, FALSE_CLAIM, Case, Trial, soak
+from sim.loop.soak import CASES, FALSE_CLAIM, Case, SoakRun, soak
 from sim.plant import Fault, Hardware, Home
 from sim.recordings.recording import Recording
 from sim.replay import engine
@@ -79,7 +79,7 @@ def test_the_soak_has_every_fault_of_the_plant():
 
 
 def test_the_soak_notices_a_false_claim_of_protection(monkeypatch):
-    trial = Trial("eastron-sdm120", "victron-ess", "memory", [Case(Fault.CAR, (20_000, 20_000), (60, 60))])
+    trial = SoakRun("eastron-sdm120", "victron-ess", "memory", [Case(Fault.CAR, (20_000, 20_000), (60, 60))])
     assert not soak(trial, seed=0).violations
     monkeypatch.setattr(Assessor, "assess", lambda *_: Assessment(Protection.FULL, "whatever happens"))
     assert soak(trial, seed=0).violations[FALSE_CLAIM]
@@ -87,6 +87,8 @@ def test_the_soak_notices_a_false_claim_of_protection(monkeypatch):
 
 def test_the_soak_notices_a_battery_that_is_left_forced(monkeypatch):
     monkeypatch.setattr(Actuator, "hand_back", lambda actuator: None)
-    tally = soak(Trial("eastron-sdm120", "victron-ess", "memory", [Case(Fault.UNPLUGGED, None, (90, 90), "meter")]), 0)
+    tally = soak(
+        SoakRun("eastron-sdm120", "victron-ess", "memory", [Case(Fault.UNPLUGGED, None, (90, 90), "meter")]), 0
+    )
     assert tally.left_forced_s > 0
     assert tally.slowest_recovery_s > 30

@@ -12,7 +12,7 @@ from controller.service import actuator, budget, store
 from controller.service.budget import Budget
 from controller.service.faults import Cause
 from controller.service.state_dir import StateDir
-from controller.service.store import Cost, Row, Store, read_history
+from controller.service.store import BillSoFar, Row, Store, read_history
 from firmware_bridge.devices import Storage
 from sim.loop.bench import MONDAY_S
 from sim.plant import SimulatedClock
@@ -105,7 +105,7 @@ def test_a_state_of_format_1_opens_whole(state):
     memo = save(state, [])
     assert (memo.key, memo.lag_s, memo.paused) == (2**255 + 1, 2.5, True)
     assert (memo.budget_day_s, memo.writes) == (3600, {"mode": 4})
-    assert memo.cost == Cost(since_s=MONDAY_S, bill=1.25, bill_without_battery=1.0)
+    assert memo.cost == BillSoFar(since_s=MONDAY_S, bill=1.25, bill_without_battery=1.0)
     assert read_history(state) == [
         Row(MONDAY_S, 1800, 0.5, 0.25, 2.0, 1.0, 5.5),
         Row(MONDAY_S + 1800, 1800, -0.25, -0.25, None, None, 0.0),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from controller.service.response import ResponseMonitor
-from controller.service.sensor import Sample
+from controller.service.sensor import DeviceSample
 from controller.service.signals import Setpoint
 from controller.service.status import Mode, Protection
 from controller.service.store import read_history
@@ -172,6 +172,6 @@ def test_the_export_that_is_still_to_come_does_not_push_the_target_up(site):
 def test_a_move_that_was_under_way_at_a_start_does_not_replace_the_known_lag():
     monitor = ResponseMonitor(load_profile(BatteryProfile, "kostal-plenticore"), lag_s=2.5, skew_s=0.0)
     for at_s, battery_w in enumerate([0, 250, 250, 250, 250, 250]):
-        sample = Sample(at_s, MeterReading(600 + battery_w), BatteryReading(battery_w, 50))
+        sample = DeviceSample(at_s, MeterReading(600 + battery_w), BatteryReading(battery_w, 50))
         monitor.update(sample, Setpoint(250, 250) if at_s else None, period_s=1)
     assert monitor.timing.lag_s == 2.5

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from controller.core.framework.exact import ExactSolver
 from controller.core.framework.panel import Panel
-from controller.core.framework.problem import Past, Problem, Solver, solver_for
+from controller.core.framework.penalty import PenaltySolver
+from controller.core.framework.problem import Past, Problem, Solver
 from controller.core.framework.requirements import Requirement
 from controller.core.framework.weighting import boosted_weights
 from models.arrays import Floats
@@ -19,6 +21,11 @@ from models.forecasters import FORECASTERS, Forecasters
 
 HORIZON_DAYS = 0.5
 LONGEST_TRIAL_DAYS = 14
+
+
+def solver_for(problem: Problem, weights: Floats, steps: int) -> Solver:
+    """The exact solver where it applies, and otherwise the penalty method."""
+    return ExactSolver(problem, weights, steps) if problem.convex else PenaltySolver(problem, weights)
 
 
 class Ensemble:
@@ -37,7 +44,7 @@ class Ensemble:
         self._per_day = per_day
         self._aggregate = aggregate
         self._alone = solver_for(self.problem, np.ones(1), self.panel.horizon + 1)
-        self._trial: Trial | None = None
+        self._trial: ForecasterTrial | None = None
         self._use(np.full(len(forecasters), 1 / len(forecasters)))
 
     def decide(self, slot: int, x: float, past: Past) -> float:
@@ -56,14 +63,14 @@ class Ensemble:
                 self._trial = None
         if self.panel.observe(slot, x) and len(self.weights) > 1 and not self._trial:
             days = min(self.panel.schedule.days, LONGEST_TRIAL_DAYS)
-            self._trial = Trial(self.problem, self._alone, days * self._per_day, self.panel.horizon)
+            self._trial = ForecasterTrial(self.problem, self._alone, days * self._per_day, self.panel.horizon)
 
     def _use(self, weights: Floats) -> None:
         self.weights = weights
         self._joint = solver_for(self.problem, weights[weights > 0], self.panel.horizon + 1)
 
 
-class Trial:
+class ForecasterTrial:
     """Each forecaster deciding alone, all from the same start. An oracle follows one horizon behind."""
 
     def __init__(self, problem: Problem, solver: Solver, steps: int, horizon: int) -> None:

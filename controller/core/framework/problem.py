@@ -67,11 +67,3 @@ class Solver(Protocol):
 
         `records` is (forecasts, steps): the present record, the same in every row, and then each forecast.
         """
-
-
-def solver_for(problem: Problem, weights: Floats, steps: int) -> Solver:
-    """The exact solver where it applies, and otherwise the penalty method."""
-    from controller.core.framework.exact import ExactSolver
-    from controller.core.framework.penalty import PenaltySolver
-
-    return ExactSolver(problem, weights, steps) if problem.convex else PenaltySolver(problem, weights)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from controller.core.framework.ensemble import Ensemble
-from controller.core.framework.problem import Past, Problem, solver_for
+from controller.core.framework.ensemble import Ensemble, solver_for
+from controller.core.framework.problem import Past, Problem
 from controller.core.framework.requirements import Requirement
 from models.forecasters import FORECASTERS, Forecasters
 

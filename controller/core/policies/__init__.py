@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from controller.core.policy import Homes, Policy, Reflex
+    from controller.core.policy import Homes, InstantRule, Policy
 
 FORECASTER_NAMES = (
     "ses",
@@ -22,26 +22,26 @@ FORECASTER_NAMES = (
 POLICIES = {
     "smooth": "smooth.policy:smooth",
     "mask": "smooth.policy:mask",
-    "paper": "policies.paper:paper",
-    "aggregate": "policies.paper:aggregate",
-    **{f"single:{name}": "policies.paper:single" for name in FORECASTER_NAMES},
-    "mdp": "policies.mdp:Mdp",
-    "best-effort": "policies.rules:BestEffort",
-    "nill": "policies.nill:Nill",
-    "stepping": "policies.stepping:LazyByCharge",
-    "stepping:ls1": "policies.stepping:LazyByCharge",
-    "stepping:ls2": "policies.stepping:LazyByCoin",
-    "stepping:lc": "policies.stepping:LazyCharging",
-    "stepping:rc": "policies.stepping:RandomCharging",
-    "price-led": "policies.price_led:PriceLed",
-    "self-consumption": "policies.rules:SelfConsumption",
-    "none": "policies.rules:Idle",
+    "paper": "baselines.paper:paper",
+    "aggregate": "baselines.paper:aggregate",
+    **{f"single:{name}": "baselines.paper:single" for name in FORECASTER_NAMES},
+    "mdp": "baselines.mdp:Mdp",
+    "best-effort": "baselines.rules:BestEffort",
+    "nill": "baselines.nill:Nill",
+    "stepping": "baselines.stepping:LazyByCharge",
+    "stepping:ls1": "baselines.stepping:LazyByCharge",
+    "stepping:ls2": "baselines.stepping:LazyByCoin",
+    "stepping:lc": "baselines.stepping:LazyCharging",
+    "stepping:rc": "baselines.stepping:RandomCharging",
+    "price-led": "baselines.price_led:PriceLed",
+    "self-consumption": "baselines.rules:SelfConsumption",
+    "none": "baselines.rules:Idle",
 }
 
 
-def build_policy(homes: Homes) -> Policy | Reflex:
+def build_policy(homes: Homes) -> Policy | InstantRule:
     """The policy that `homes.settings` names."""
     name = homes.settings.policy
-    builder = "policies.paper:single" if name.startswith("single:") else POLICIES[name]
-    policy: Policy | Reflex = resolve_name(f"controller.core.{builder}")(homes)
+    builder = "baselines.paper:single" if name.startswith("single:") else POLICIES[name]
+    policy: Policy | InstantRule = resolve_name(f"controller.core.{builder}")(homes)
     return policy

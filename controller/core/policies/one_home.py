@@ -14,7 +14,7 @@ from models.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Home:
+class HomeSetup:
     battery: BatterySpec
     settings: Settings
     rng: np.random.Generator
@@ -45,7 +45,7 @@ class Ended(NamedTuple):
 class HomePolicy(ABC):
     """`Policy` for one home."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: HomeSetup) -> None:
         self.home = home
 
     @abstractmethod
@@ -59,9 +59,9 @@ class HomePolicy(ABC):
 
 
 class EachHome(Policy):
-    def __init__(self, homes: Homes, make: Callable[[Home], HomePolicy]) -> None:
+    def __init__(self, homes: Homes, make: Callable[[HomeSetup], HomePolicy]) -> None:
         self._policies = [
-            make(Home(battery, homes.settings, np.random.default_rng(key)))
+            make(HomeSetup(battery, homes.settings, np.random.default_rng(key)))
             for battery, key in zip(homes.batteries.specs, homes.keys, strict=True)
         ]
 

@@ -11,7 +11,7 @@ alone are least. The minimum, within the battery's reach, is the centre of the d
 from collections.abc import Callable, Sequence
 
 from controller.core.simplex import minimise_line
-from controller.core.smooth.experts import Expert, Question
+from controller.core.smooth.experts import Expert, ExpertInput
 from models.arrays import Math, Number
 from models.prior import Draw
 
@@ -25,7 +25,7 @@ Search = Callable[[Cost, Number, Number, Number, Math], Number]
 
 
 def decide(
-    question: Question,
+    question: ExpertInput,
     experts: Sequence[Expert],
     weights: Sequence[Number],
     costs: Sequence[Cost] = (),

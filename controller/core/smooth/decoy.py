@@ -10,7 +10,7 @@ zero stays zero, so it takes little of the battery's savings. It has three parts
 import numpy as np
 from numpy.typing import NDArray
 
-from controller.core.keyed_random import Schedule, uniforms
+from controller.core.keyed_random import KeyedSeries, uniforms
 from controller.core.policy import Homes
 from models.arrays import Floats, Ints, Number
 from models.days import FIRST_MONDAY
@@ -44,7 +44,10 @@ class Decoy:
     def __init__(self, homes: Homes) -> None:
         self._per_day, self._strength = homes.settings.per_day, homes.settings.decoy_strength
         self._battery_a_day_kwh = (homes.batteries.capacity_kwh - homes.batteries.reserve_kwh) / self._per_day
-        self._routine, self._width = Schedule(homes, 7 * self._per_day, self._week), Schedule(homes, 1, _log_width)
+        self._routine, self._width = (
+            KeyedSeries(homes, 7 * self._per_day, self._week),
+            KeyedSeries(homes, 1, _log_width),
+        )
 
     def at(self, slot: Ints, usual_reading_kwh: Number) -> tuple[Floats, Floats]:
         """The factors on the reading and on the draw's width. Nothing secret but the key may set their size."""

@@ -16,7 +16,7 @@ from models.arrays import Floats, Ints, Math, Number
 from models.load_features import Expected
 from models.networks import FLAT_RATE, GENERAL, SMOOTHING, Network
 from models.prior import Setting
-from models.steering import Advice, Position, Stage, position_features
+from models.steering import FutureCost, Position, Stage, position_features
 
 SPECIALIST_TRUST = 100.0
 
@@ -30,7 +30,7 @@ class Outlook(NamedTuple):
     expected: Expected
 
 
-class Question:
+class ExpertInput:
     """What the experts are asked."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Expert(ABC):
     """Whether it knows only homes with one price and no solar."""
 
     @abstractmethod
-    def advise(self, question: Question) -> Advice: ...
+    def advise(self, question: ExpertInput) -> FutureCost: ...
 
     def observe(self, slot: Ints, load_kwh: Floats) -> None:  # noqa: B027 - an expert need not learn
         """Learn from a finished interval. NaN is a gap."""
@@ -68,10 +68,10 @@ class SteeringNetwork(Expert):
     def __init__(self, name: str, network: Network, trust: Number) -> None:
         self.name, self._network, self.trust, self.is_specialist = name, network, trust, name != GENERAL
 
-    def advise(self, question: Question) -> Advice:
+    def advise(self, question: ExpertInput) -> FutureCost:
         at, stage, xp = question.at, question.stage, question.xp
         outputs = xp.numbers(self._network(question.inputs))
-        return Advice.of(outputs, at, stage, question.prior, question.setting, question.outlook.expected, xp)
+        return FutureCost.of(outputs, at, stage, question.prior, question.setting, question.outlook.expected, xp)
 
 
 def steering_networks(networks: Mapping[str, Network], settings: Settings) -> list[SteeringNetwork]:
@@ -105,7 +105,7 @@ class PointForecast(Expert):
         for panel, *record in zip(self._panels, slot.tolist(), load_kwh.tolist(), strict=True):
             panel.observe(*record)
 
-    def advise(self, question: Question) -> Advice:
+    def advise(self, question: ExpertInput) -> FutureCost:
         at, stage, xp = question.at, question.stage, question.xp
         rows = zip(self._panels, question.outlook.slot.tolist(), np.atleast_1d(at.load).tolist(), strict=True)
         drawn_kwh = np.array([panel.records(*record)[0] for panel, *record in rows]).cumsum(axis=1).T[self._steps[:, 0]]
@@ -116,4 +116,4 @@ class PointForecast(Expert):
         stiffness = np.square(root_stiffness).sum(axis=0) + 1e-9
         move = np.subtract(*(root_stiffness * worst)) / stiffness
         width = question.prior.width * question.setting.randomness
-        return Advice(stage.stiffness * xp.number(stiffness), stage.centre + xp.number(move), width)
+        return FutureCost(stage.stiffness * xp.number(stiffness), stage.centre + xp.number(move), width)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.core.keyed_random import chances
-from controller.core.policy import Homes, Interval, Policy, Reflex, Situation, Upkeep
+from controller.core.policy import Homes, InstantRule, Interval, MaintenanceRequest, Policy, Situation
 from controller.core.simplex import minimise_line
 from controller.core.smooth.decision import Cost, Search, decide
 from controller.core.smooth.decoy import Decoy
-from controller.core.smooth.experts import Expert, Outlook, PointForecast, Question, steering_networks
+from controller.core.smooth.experts import Expert, ExpertInput, Outlook, PointForecast, steering_networks
 from controller.core.smooth.public import Forecast, Moment, PriorModel, Timetable, as_metered, setting_of
 from controller.core.smooth.requirements import UserRequirements
 from controller.core.smooth.weighting import Weighting
@@ -21,7 +21,7 @@ from models.networks import PRIOR, Network, shipped_networks
 from models.prior import WH, Draw, leaked_bits
 from models.steering import Position, Stage
 
-UPKEEP_STIFFNESS = 40.0
+MAINTENANCE_STIFFNESS = 40.0
 """Against the stage's, once maintenance is fully in force."""
 LANDING_WIDTHS, LANDING_KWH = 0.5, 2 * WH
 """A reading that misses its draw by more than both together was forced. A smaller miss comes from the battery's lag
@@ -41,7 +41,7 @@ class Public(NamedTuple):
 
 
 class Smooth(Policy):
-    weighs_upkeep = True
+    weighs_maintenance = True
 
     def __init__(
         self,
@@ -76,11 +76,11 @@ class Smooth(Policy):
         outlook, at = self._outlook(public, now.slot, now.load_kwh), self._position(now, public)
         history, prior = self._model.history, public.forecast.prior
         stage = Stage.of(at, history, prior, setting, public.moment.calendar, outlook.expected, xp)
-        costs: list[Cost] = [self._upkeep_cost(now.upkeep)] if now.upkeep else []
+        costs: list[Cost] = [self._maintenance_cost(now.maintenance)] if now.maintenance else []
         if self._requirements:
             at = self._requirements.narrowed(at, stage.centre)
             costs.append(partial(self._requirements.cost, at))
-        question = Question(outlook, public.forecast, at, stage, setting, xp)
+        question = ExpertInput(outlook, public.forecast, at, stage, setting, xp)
         self._draw = decide(question, self._experts, self._weighting.numbers, costs, self._search)
         return np.array(self._draw.reading(public.chance, xp), ndmin=1)
 
@@ -136,8 +136,10 @@ class Smooth(Policy):
             actual = actual._replace(
                 most_in=xp.number(now.power_kw[0]) * hours, most_out=xp.number(now.power_kw[1]) * hours
             )
-        if now.upkeep:
-            actual = actual._replace(capacity=setting.capacity + self._headroom_kwh * xp.number(now.upkeep.balancing))
+        if now.maintenance:
+            actual = actual._replace(
+                capacity=setting.capacity + self._headroom_kwh * xp.number(now.maintenance.balancing)
+            )
         lowest_kwh, highest_kwh = actual.reach(load_kwh, stored_kwh, xp)
         most_kwh = site.fuse_kw * len(site.battery_phases) * hours if site.grid_charging else xp.maximum(load_kwh, 0.0)
         highest_kwh = xp.clamp(most_kwh, lowest_kwh, highest_kwh)
@@ -145,10 +147,12 @@ class Smooth(Policy):
         last_kwh = xp.number(now.last_grid_kwh) * (public.gain / self._last_gain)
         return Position(load_kwh, last_kwh, xp.clamp(stored_kwh, 0.0, setting.capacity), lowest_kwh, highest_kwh)
 
-    def _upkeep_cost(self, upkeep: Upkeep) -> Cost:
+    def _maintenance_cost(self, maintenance: MaintenanceRequest) -> Cost:
         xp = self._xp
-        lowest_kwh, highest_kwh, firmness = map(xp.number, (upkeep.lowest_kwh, upkeep.highest_kwh, upkeep.firmness))
-        stiffness = UPKEEP_STIFFNESS * firmness**2
+        lowest_kwh, highest_kwh, firmness = map(
+            xp.number, (maintenance.lowest_kwh, maintenance.highest_kwh, maintenance.firmness)
+        )
+        stiffness = MAINTENANCE_STIFFNESS * firmness**2
         return lambda reading: stiffness * (reading - xp.clamp(reading, lowest_kwh, highest_kwh)) ** 2
 
     def _leaked(self, public: Public, reading_kwh: Number) -> Number:
@@ -170,18 +174,18 @@ class Smooth(Policy):
         return xp.where(known, bits, np.nan)
 
 
-def smooth(homes: Homes) -> Policy | Reflex:
+def smooth(homes: Homes) -> Policy | InstantRule:
     return _for_cost_alone(homes) or Smooth(homes)
 
 
-def mask(homes: Homes) -> Policy | Reflex:
+def mask(homes: Homes) -> Policy | InstantRule:
     return _for_cost_alone(homes) or Smooth(homes, Decoy(homes))
 
 
-def _for_cost_alone(homes: Homes) -> Policy | Reflex | None:
+def _for_cost_alone(homes: Homes) -> Policy | InstantRule | None:
     """At a cost weight of 1 nothing is left to hide, and the cheapest plan can be found exactly."""
-    from controller.core.policies.price_led import PriceLed
-    from controller.core.policies.rules import SelfConsumption
+    from controller.core.baselines.price_led import PriceLed
+    from controller.core.baselines.rules import SelfConsumption
 
     if np.any(np.less(homes.settings.cost_weight, 1)):
         return None

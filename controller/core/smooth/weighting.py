@@ -13,7 +13,7 @@ from copy import copy
 import numpy as np
 
 from controller.core.smooth.decision import decide
-from controller.core.smooth.experts import Expert, Outlook, Question
+from controller.core.smooth.experts import Expert, ExpertInput, Outlook
 from controller.core.smooth.public import PriorModel, as_metered
 from models.arrays import Floats, Math, Number
 from models.prior import Setting, leaked_bits
@@ -33,7 +33,7 @@ PLAIN_AFTER_DAYS = 14
 LEAST_PRICE_CHANGE, LEAST_EXPORT_KW = 1e-3, 0.05
 
 
-class Trial:
+class ExpertTrial:
     """One expert on its own."""
 
     def __init__(self, expert: Expert, model: PriorModel, stored: Number, setting: Setting, xp: Math) -> None:
@@ -48,7 +48,7 @@ class Trial:
             load, xp.where(history.count > 0, history.last, load), self._stored, *setting.reach(load, self._stored, xp)
         )
         stage = Stage.of(at, history, forecast.prior, setting, calendar, outlook.expected, xp)
-        draw = decide(Question(outlook, forecast, at, stage, setting, xp), [self._expert], [1.0])
+        draw = decide(ExpertInput(outlook, forecast, at, stage, setting, xp), [self._expert], [1.0])
         reading = draw.reading(chance, xp)
         metered = as_metered(reading)
         bits = leaked_bits(draw.probability(metered, xp), forecast.prior.probability(metered, xp), xp)
@@ -66,7 +66,7 @@ class Weighting:
             self._log_trust = np.log([np.broadcast_to(expert.trust, homes) for expert in experts])
         self._is_specialist = np.array([[expert.is_specialist] for expert in experts])
         self._sums = np.zeros((len(experts), 4, homes))
-        self._trials: list[Trial] = []
+        self._trials: list[ExpertTrial] = []
         self._on_trial = np.zeros(homes, dtype=bool)
         self._objectives = np.zeros((len(experts), homes))
         self._intervals = 0
@@ -106,7 +106,7 @@ class Weighting:
             self._sums *= KEPT_FROM_LAST_TRIAL
             self._on_trial = np.isfinite(self._log_say()).sum(axis=0) > 1
             if self._on_trial.any():
-                self._trials = [Trial(expert, model, stored, self._setting, self._xp) for expert in self._experts]
+                self._trials = [ExpertTrial(expert, model, stored, self._setting, self._xp) for expert in self._experts]
         elif day == TRIAL_DAYS:
             self._trials = []
 

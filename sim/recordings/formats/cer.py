@@ -21,7 +21,7 @@ from models.arrays import Floats, Ints
 from sim.recordings.cells import PolarsTable, split_cells
 from sim.recordings.files import Source
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, Kind, Series, at_lines, joined
+from sim.recordings.series import Job, QuantityKind, Series, at_lines, joined
 
 TIMEZONE = "Europe/Dublin"
 DAY_ZERO = datetime(2008, 12, 31, tzinfo=ZoneInfo(TIMEZONE))
@@ -115,7 +115,7 @@ def _series(meter_id: str, pieces: Sequence[Piece], job: Job) -> list[Series]:
                 meter_id,
                 "load",
                 Role.IMPORT,
-                Kind.ENERGY,
+                QuantityKind.ENERGY,
                 timezone,
                 piece.codes.astype(np.int64),
                 piece.energy_kwh,

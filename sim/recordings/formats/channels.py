@@ -12,7 +12,7 @@ from controller.tables.words import UNIT_SCALES
 from sim.recordings.cells import PolarsTable
 from sim.recordings.files import Source
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, Kind, Series, at_lines
+from sim.recordings.series import Job, QuantityKind, Series, at_lines
 
 LABELS_FILE = "labels.dat"
 WHOLE_HOME = {"mains", "aggregate"}
@@ -36,7 +36,7 @@ def read_channel(source: Source, table: PolarsTable, job: Job) -> Series:
         meter_id=source.stem,
         name="mains",
         role=Role.IMPORT,
-        kind=Kind.ENERGY if unit.endswith("h") else Kind.POWER,
+        kind=QuantityKind.ENERGY if unit.endswith("h") else QuantityKind.POWER,
         timezone=job.options.home_clock("UTC"),
         times_s=parse_stamps(table, [TimeColumns((time,))]).wall_s,
         values=parse_numbers(table, [value], job.options.decimal)[0] * UNIT_SCALES[unit],

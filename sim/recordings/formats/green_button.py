@@ -18,7 +18,7 @@ from models.days import HOUR_S
 from sim.recordings.files import Source
 from sim.recordings.limits import MAX_STEP_S, MAX_XML_BYTES
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, Kind, Series, grouped
+from sim.recordings.series import Job, QuantityKind, Series, grouped
 
 WATT_HOURS = "72"
 ELECTRICITY = {"", "0", "1", "2"}
@@ -27,7 +27,7 @@ ZONE_BY_OFFSET_H = {-5: "America/New_York", -6: "America/Chicago", -7: "America/
 
 
 @dataclass(frozen=True)
-class Entry:
+class FeedEntry:
     element: Element
     address: str
     related: tuple[str, ...]
@@ -35,7 +35,7 @@ class Entry:
     def holds(self, tag: str) -> bool:
         return self.element.find(f"{{*}}content/{{*}}{tag}") is not None
 
-    def owns(self, other: "Entry") -> bool:
+    def owns(self, other: "FeedEntry") -> bool:
         return f"{other.address}/".startswith(tuple(f"{address}/" for address in (self.address, *self.related)))
 
 
@@ -67,13 +67,13 @@ def _parse(source: Source) -> Element:
         raise InputError(f"{source.path}: broken XML: {error}") from None
 
 
-def _entry(element: Element) -> Entry:
+def _entry(element: Element) -> FeedEntry:
     links = [(link.get("rel"), link.get("href", "")) for link in element.iterfind("{*}link")]
     addresses = [href for rel, href in links if rel == "self"] or [href for rel, href in links if rel == "up"] or [""]
-    return Entry(element, addresses[0], tuple(href for rel, href in links if rel == "related"))
+    return FeedEntry(element, addresses[0], tuple(href for rel, href in links if rel == "related"))
 
 
-def _all_series(source: Source, entries: list[Entry], timezone: str) -> Iterator[Series]:
+def _all_series(source: Source, entries: list[FeedEntry], timezone: str) -> Iterator[Series]:
     types = [entry for entry in entries if entry.holds("ReadingType")]
     streams = [entry for entry in entries if entry.holds("MeterReading")]
     blocks = [(entry, _type_of(source, entry, streams, types)) for entry in entries if entry.holds("IntervalBlock")]
@@ -87,7 +87,7 @@ def _all_series(source: Source, entries: list[Entry], timezone: str) -> Iterator
                 meter_id=source.stem if len(usage_points) == 1 else f"{source.stem}/{_usage_point(entry)}",
                 name=direction,
                 role=Role.EXPORT if direction == "received" else Role.IMPORT,
-                kind=Kind.ENERGY,
+                kind=QuantityKind.ENERGY,
                 timezone=timezone,
                 times_s=starts_s,
                 values=np.abs(values) if direction == "received" else values,
@@ -96,7 +96,7 @@ def _all_series(source: Source, entries: list[Entry], timezone: str) -> Iterator
             )
 
 
-def _type_of(source: Source, block: Entry, streams: list[Entry], types: list[Entry]) -> Element:
+def _type_of(source: Source, block: FeedEntry, streams: list[FeedEntry], types: list[FeedEntry]) -> Element:
     related = next((stream.related for stream in streams if stream.owns(block)), ())
     matching = types if len(types) == 1 else [each for each in types if each.address in related]
     if len(matching) != 1:
@@ -108,7 +108,7 @@ def _is_electricity(reading_type: Element) -> bool:
     return _text(reading_type, "uom") == WATT_HOURS and _text(reading_type, "commodity") in ELECTRICITY
 
 
-def _readings(source: Source, block: Entry, reading_type: Element) -> tuple[Ints, Ints, Floats]:
+def _readings(source: Source, block: FeedEntry, reading_type: Element) -> tuple[Ints, Ints, Floats]:
     """Starts, durations and kWh."""
     fields = [
         (
@@ -138,7 +138,7 @@ def _place(source: Source, starts_s: Ints, row: int) -> str:
     return f"{source.path}, the reading that starts at {starts_s[row]}"
 
 
-def _usage_point(block: Entry) -> str:
+def _usage_point(block: FeedEntry) -> str:
     match = re.search(r"UsagePoint/([^/]+)", block.address)
     return match[1] if match else ""
 

@@ -14,7 +14,7 @@ from models.arrays import Floats, Ints
 from models.days import HOUR_S
 from sim.recordings.cells import PolarsTable
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, Kind, Series
+from sim.recordings.series import Job, QuantityKind, Series
 
 MARKET_ZONE, MARKET_OFFSET_S = "Etc/GMT-10", 10 * HOUR_S
 ROLES = {"E": Role.IMPORT, "B": Role.EXPORT}
@@ -85,7 +85,7 @@ def _series(records: PolarsTable, nmi: str, suffix: str, role: Role, minutes: in
         meter_id=nmi,
         name=suffix,
         role=role,
-        kind=Kind.ENERGY,
+        kind=QuantityKind.ENERGY,
         timezone=job.options.home_clock(MARKET_ZONE),
         times_s=(midnights_s[:, None] + 60 * minutes * np.arange(count)).ravel(),
         values=values.ravel() * scale,

@@ -15,7 +15,7 @@ from controller.tables.words import concepts, words
 from models.arrays import Floats, Ints
 from sim.recordings.cells import PolarsTable
 from sim.recordings.roles import DIRECTIONS, QUANTITIES, UNITS, Role, choice_in, role_of
-from sim.recordings.series import Job, Kind, Series, at_lines
+from sim.recordings.series import Job, QuantityKind, Series, at_lines
 from sim.recordings.tabular.keys import (
     label_columns,
     meter_column,
@@ -26,7 +26,7 @@ from sim.recordings.tabular.keys import (
 )
 from sim.recordings.tabular.layouts import PLAIN, Layout, layout_of, meaning_of
 from sim.recordings.tabular.shapes import SECTION, data_rows
-from sim.recordings.tabular.timing import Timing, timing_of
+from sim.recordings.tabular.timing import RowTimes, timing_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +100,7 @@ def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
                 readings[readings == 0] = np.nan
             heading = f"{label}/{name}" if label and len(amounts) > 1 else label or name.strip()
             column = Column(
-                *(meter_id or default_meter_id, heading, role_of(column_says), Kind.ENERGY, timing.timezone),
+                *(meter_id or default_meter_id, heading, role_of(column_says), QuantityKind.ENERGY, timing.timezone),
                 *(times_s, readings, place),
                 stamps_at_end=timing.at_end,
                 logged_on_change=layout.on_change,
@@ -170,7 +170,7 @@ def _together(*sources: frozenset[str]) -> frozenset[str]:
     return says
 
 
-def _existing(table: PolarsTable, rows: Ints, timing: Timing, values: Floats) -> Ints:
+def _existing(table: PolarsTable, rows: Ints, timing: RowTimes, values: Floats) -> Ints:
     """Exports pad the hour that the clocks skip with blanks or zeros. A real reading there means another clock."""
     is_skipped = timing.early_s[rows] == SKIPPED
     for row in rows[is_skipped]:

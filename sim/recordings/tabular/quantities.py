@@ -12,7 +12,7 @@ from controller.tables.table import AmbiguousError, listed, shown
 from controller.tables.words import UNKNOWN, words
 from models.arrays import Floats
 from sim.recordings.roles import DIRECTIONS, SIGNS, Role
-from sim.recordings.series import Kind
+from sim.recordings.series import QuantityKind
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import Daylight, mean, same, stays_below, take_turns
 
@@ -115,7 +115,7 @@ def _ways_to_make_one(uses: list[Use], has_export: bool) -> list[list[Use]]:
     uses = _best(uses) if len(uses) > 1 else uses
     if len(uses) < 2:
         return [uses]
-    registers = [use for use in uses if use.column.kind is Kind.REGISTER]
+    registers = [use for use in uses if use.column.kind is QuantityKind.REGISTER]
     if 0 < len(registers) < len(uses):  # A column that is another's running sum is the same quantity.
         by_interval, by_register = (
             _ways_to_make_one(each, has_export) for each in ([use for use in uses if use not in registers], registers)
@@ -124,7 +124,7 @@ def _ways_to_make_one(uses: list[Use], has_export: bool) -> list[list[Use]]:
         return by_interval if agree else by_interval + by_register
     each_or_all = [*([use] for use in uses[:MOST_COMPARED]), uses]
     if _are_numbered(uses):  # Numbered loads could be homes or circuits, unless they are phases.
-        are_phases = has_export or (len(uses) == 3 and uses[0].column.kind is Kind.POWER)
+        are_phases = has_export or (len(uses) == 3 and uses[0].column.kind is QuantityKind.POWER)
         return [uses] if are_phases or uses[0].role is not Role.CONSUMPTION else each_or_all
     parts = [use for use in uses if "part" in use.column.says and "total" not in use.column.says]
     for whole in (use for use in uses[:MOST_COMPARED] if use not in parts):
@@ -157,8 +157,8 @@ def _best(uses: list[Use]) -> list[Use]:
     flaws: list[Callable[[Use], object]] = [
         is_circuit,
         is_sum_of_rows,
-        lambda use: use.column.kind is Kind.POWER,
-        lambda use: use.column.kind is Kind.REGISTER and "start" in use.column.says,
+        lambda use: use.column.kind is QuantityKind.POWER,
+        lambda use: use.column.kind is QuantityKind.REGISTER and "start" in use.column.says,
     ]
     for has_flaw in flaws:
         uses = [use for use in uses if not has_flaw(use)] or uses

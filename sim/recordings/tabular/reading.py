@@ -17,7 +17,7 @@ from models.arrays import Floats
 from models.days import HOUR_S
 from sim.recordings.homes import on_one_grid
 from sim.recordings.roles import BATTERY_ROLES, QUANTITIES, SIGNS, UNITS, Role, choice_in
-from sim.recordings.series import Job, Kind
+from sim.recordings.series import Job, QuantityKind
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import Daylight, mean, same, stays_below, take_turns
 from sim.recordings.tabular.quantities import INFLOWS, OUTFLOWS, Use, load, quantities_of, question, recast, total
@@ -32,7 +32,7 @@ Uses = list[Use]
 def reading_of(columns: Sequence[Column], choices: Sequence[str], job: Job) -> Uses:
     """`choices` are as for `--column`. Nothing, if the home has no rows on the chosen days."""
     columns = [replace(each, role=Role.SOC) if _is_level(each) else each for each in columns]
-    soc = [replace(each, kind=Kind.POWER, role=Role.CHANNEL) for each in columns if each.role is Role.SOC][:1]
+    soc = [replace(each, kind=QuantityKind.POWER, role=Role.CHANNEL) for each in columns if each.role is Role.SOC][:1]
     chosen = _chosen(columns, choices)
     kept = _as_chosen(columns, chosen) if chosen else _candidates(columns)
     if all(column.role is Role.CHANNEL for column in kept):

@@ -19,7 +19,7 @@ from sim.recordings.tabular.layouts import Layout
 
 
 @dataclass(frozen=True)
-class Timing:
+class RowTimes:
     wall_s: Ints
     early_s: Ints
     late_s: Ints
@@ -36,7 +36,7 @@ class Timing:
 
 def timing_of(
     table: PolarsTable, ways: list[TimeColumns], layout: Layout, options: ReadOptions
-) -> tuple[PolarsTable, Timing]:
+) -> tuple[PolarsTable, RowTimes]:
     """The table loses the rows that add up a day."""
     language = language_of(table.names)
     stamps = parse_stamps(
@@ -63,7 +63,7 @@ def timing_of(
         utc_offset_s = None if stamps.zone or layout.timezone or layout.stamp_zone else 0
     else:
         utc_offset_s = int(stamps.offset_s[0]) or None
-    return table, Timing(
+    return table, RowTimes(
         stamps.wall_s,
         *stamps.unix_times(ZoneInfo(stamp_zone), edge == "end"),
         at_end=edge == "end",

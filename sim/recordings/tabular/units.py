@@ -9,7 +9,7 @@ from controller.tables.table import AmbiguousError, shown
 from controller.tables.words import UNIT_SCALES, UNKNOWN
 from sim.recordings.read_options import ReadOptions
 from sim.recordings.roles import QUANTITIES, UNITS, Role
-from sim.recordings.series import Kind
+from sim.recordings.series import QuantityKind
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Trend, same
 
@@ -53,8 +53,8 @@ def in_kwh(column: Column, unit: str) -> Column:
     """Or in kW, if the unit is one of power."""
     values = column.values * UNIT_SCALES[unit.removeprefix(REGISTER)]
     if unit.startswith(REGISTER):
-        return replace(column, kind=Kind.REGISTER, values=values, times_s=column.read_at_s)
-    return replace(column, kind=Kind.ENERGY if unit.endswith("h") else Kind.POWER, values=values)
+        return replace(column, kind=QuantityKind.REGISTER, values=values, times_s=column.read_at_s)
+    return replace(column, kind=QuantityKind.ENERGY if unit.endswith("h") else QuantityKind.POWER, values=values)
 
 
 def _stated(column: Column, options: ReadOptions) -> str | None:

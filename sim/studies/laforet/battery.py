@@ -5,11 +5,11 @@ from time import process_time
 
 import numpy as np
 
+from controller.core.baselines.mdp import Mdp
+from controller.core.baselines.paper import battery_requirements
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.framework.problem import Problem
 from controller.core.framework.stream import do_nothing
-from controller.core.policies.mdp import Mdp
-from controller.core.policies.paper import battery_requirements
 from controller.core.policy import Homes, Interval, Situation
 from controller.core.settings import Settings
 from models.arrays import Floats
@@ -22,7 +22,7 @@ from sim.studies.laforet.contest import (
     Contest,
     Performance,
     Rules,
-    Sample,
+    SplitStream,
     forecast,
     hold_contest,
     judge,
@@ -31,7 +31,7 @@ from sim.studies.laforet.contest import (
 BATTERIES = (BatterySpec(2, 2, 2, efficiency=1), BatterySpec(5, 2.5, 2.5, efficiency=1))
 
 
-def battery_contests(sample: Sample) -> list[Contest]:
+def battery_contests(sample: SplitStream) -> list[Contest]:
     settings = Settings(interval_s=DAY_S // sample.per_day)
     forecasts = forecast(sample, horizon=sample.per_day // 2)
     load_kwh = forecasts.true[forecasts.weighing :, 0]
@@ -58,7 +58,7 @@ def _rules(battery: BatterySpec, settings: Settings) -> Rules:
     return Rules(problem, start=lambda x: problem.beginning(x, battery.start_kwh), fallback=do_nothing)
 
 
-def _markov_decisions(sample: Sample, battery: BatterySpec, settings: Settings) -> tuple[Floats, Floats]:
+def _markov_decisions(sample: SplitStream, battery: BatterySpec, settings: Settings) -> tuple[Floats, Floats]:
     """The action and the CPU time for each scored record. Before those, the policy only watches."""
     batteries = Batteries.of([battery])
     policy = Mdp(Homes(batteries, settings, keys=[0]))

@@ -5,13 +5,13 @@ import numpy as np
 from controller.core.framework.problem import Problem
 from controller.core.framework.requirements import NonNegative, least_error
 from controller.core.framework.stream import repeat_last
-from sim.studies.laforet.contest import Contest, Rules, Sample, forecast, hold_contest
+from sim.studies.laforet.contest import Contest, Rules, SplitStream, forecast, hold_contest
 
 LARGEST_CHANGE = 50
 HORIZON = 12
 
 
-def bounded_step_contests(sample: Sample) -> list[Contest]:
+def bounded_step_contests(sample: SplitStream) -> list[Contest]:
     rises = NonNegative(lambda path: LARGEST_CHANGE - np.diff(path.y))
     falls = NonNegative(lambda path: LARGEST_CHANGE + np.diff(path.y))
     problem = Problem([rises, falls, least_error()])

@@ -8,7 +8,8 @@ from time import process_time
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from controller.core.framework.problem import Past, Problem, Solver, solver_for
+from controller.core.framework.ensemble import solver_for
+from controller.core.framework.problem import Past, Problem, Solver
 from controller.core.framework.stream import Fallback
 from controller.core.framework.weighting import boosted_weights
 from models.arrays import Floats
@@ -20,7 +21,7 @@ PERFECT, WHOLE_FUTURE, ORIGINAL = "perfect", "whole future", "original"
 
 
 @dataclass(frozen=True)
-class Sample:
+class SplitStream:
     """A stream, with NaN for gaps. It is fitted on `values[:t1]`, weighed up to `t2`, and scored on the rest."""
 
     name: str
@@ -70,7 +71,7 @@ class Contest:
     weights: dict[str, float]
 
 
-def forecast(sample: Sample, horizon: int) -> Forecasts:
+def forecast(sample: SplitStream, horizon: int) -> Forecasts:
     """Made once, since no method's decisions change the true records."""
     logbook = Logbook(sample.per_day)
     forecasters = [make() for make in FORECASTERS.values()]

@@ -13,7 +13,7 @@ from scipy.stats import laplace
 from controller.core.framework.problem import FEASIBLE, Past, Problem
 from controller.core.framework.requirements import Path, Strict, smoothness
 from models.arrays import Floats
-from sim.studies.laforet.contest import Contest, Rules, Sample, forecast, hold_contest
+from sim.studies.laforet.contest import Contest, Rules, SplitStream, forecast, hold_contest
 
 WINDOW = 24
 SCALE_KWH = 0.025
@@ -26,7 +26,7 @@ MARGIN = 1e-3
 """Keeps the solver's own tolerance on the passing side of the test."""
 
 
-def distribution_contests(sample: Sample, seed: int) -> list[Contest]:
+def distribution_contests(sample: SplitStream, seed: int) -> list[Contest]:
     return [hold_contest("2: distribution test", sample.name, forecast(sample, HORIZON), distribution_rules(seed))]
 
 

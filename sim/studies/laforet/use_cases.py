@@ -20,7 +20,7 @@ from sim.replay.timeline import Timeline
 from sim.studies.frame import progress, public_file
 from sim.studies.laforet.battery import battery_contests
 from sim.studies.laforet.bounded_steps import bounded_step_contests
-from sim.studies.laforet.contest import Contest, Sample
+from sim.studies.laforet.contest import Contest, SplitStream
 from sim.studies.laforet.distribution import distribution_contests
 
 Task = Callable[[], list[Contest]]
@@ -68,7 +68,7 @@ def run_tasks(tasks: Sequence[Task], jobs: int) -> list[Contest]:
     return contests
 
 
-def _sample_of(home: Recording, interval_s: int, days: tuple[int, int, int]) -> Sample:
+def _sample_of(home: Recording, interval_s: int, days: tuple[int, int, int]) -> SplitStream:
     Setup(interval_minutes=interval_s // 60).settings_for(home)  # refuses rows that do not add up to the interval
     timeline = Timeline.of(home, interval_s)
     load_kwh = timeline.padded(home.load_kwh).reshape(timeline.intervals, -1).sum(axis=1)
@@ -76,11 +76,11 @@ def _sample_of(home: Recording, interval_s: int, days: tuple[int, int, int]) -> 
     return _split(home.meter_id, load_kwh, first_slot, DAY_S // interval_s, days)
 
 
-def _split(name: str, values: Floats, first_slot: int, per_day: int, days: tuple[int, int, int]) -> Sample:
+def _split(name: str, values: Floats, first_slot: int, per_day: int, days: tuple[int, int, int]) -> SplitStream:
     values = values[: sum(days) * per_day]
     t1, t2 = (len(values) * sum(days[:parts]) // sum(days) for parts in (1, 2))
     if min(np.count_nonzero(~np.isnan(part)) for part in np.split(values, [t1, t2])) < per_day:
         raise InputError(
             f"{name}: the study needs {FEWEST_DAYS} days, with a day of readings each to fit, to weigh and to score."
         )
-    return Sample(name, values, first_slot, per_day, t1, t2)
+    return SplitStream(name, values, first_slot, per_day, t1, t2)

@@ -16,7 +16,7 @@ FOLDS = 10
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedAccuracy:
     """Two rows of Table II: per cent correct by naive Bayes, the SVM and the decision tree."""
 
     name: str
@@ -26,14 +26,16 @@ class Published:
 
 
 TABLE_II = {
-    "fertility_Diagnosis.txt": Published("Fertility", (88.00, 88.00, 85.00), (88.00, 88.00, 86.00)),
-    "iris.csv": Published("Iris", (96.00, 92.67, 96.00), (91.95, 93.96, 88.59)),
-    "haberman.csv": Published("Haberman", (74.51, 73.20, 72.88), (76.47, 73.53, 75.82)),
-    "bupa.data": Published("Liver Disorder", (55.36, 57.97, 68.70), (59.71, 57.97, 57.68)),
-    "breast-cancer-wisconsin.data": Published("Breast Cancer", (95.99, 97.13, 94.56), (95.42, 96.42, 93.99), ("1",)),
-    "pima-indians-diabetes.csv": Published("Pima", (76.63, 77.21, 73.83), (77.34, 73.82, 76.04)),
-    "ann-train.data": Published("Thyroid", (88.46, 93.95, 98.86), (99.01, 93.87, 93.18)),
-    "bank-full.csv.gz": Published("Bank Marketing", (85.81, 89.34, 89.81), (99.78, 97.50, 99.78)),
+    "fertility_Diagnosis.txt": PublishedAccuracy("Fertility", (88.00, 88.00, 85.00), (88.00, 88.00, 86.00)),
+    "iris.csv": PublishedAccuracy("Iris", (96.00, 92.67, 96.00), (91.95, 93.96, 88.59)),
+    "haberman.csv": PublishedAccuracy("Haberman", (74.51, 73.20, 72.88), (76.47, 73.53, 75.82)),
+    "bupa.data": PublishedAccuracy("Liver Disorder", (55.36, 57.97, 68.70), (59.71, 57.97, 57.68)),
+    "breast-cancer-wisconsin.data": PublishedAccuracy(
+        "Breast Cancer", (95.99, 97.13, 94.56), (95.42, 96.42, 93.99), ("1",)
+    ),
+    "pima-indians-diabetes.csv": PublishedAccuracy("Pima", (76.63, 77.21, 73.83), (77.34, 73.82, 76.04)),
+    "ann-train.data": PublishedAccuracy("Thyroid", (88.46, 93.95, 98.86), (99.01, 93.87, 93.18)),
+    "bank-full.csv.gz": PublishedAccuracy("Bank Marketing", (85.81, 89.34, 89.81), (99.78, 97.50, 99.78)),
 }
 
 
@@ -42,7 +44,7 @@ class StudyTable:
     name: str
     records: Records
     """Without missing values: each became its column's median."""
-    published: Published | None
+    published: PublishedAccuracy | None
 
 
 def public_tables(data: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from models.arrays import Floats
 from sim.release.mechanisms import MECHANISMS, Mechanism, random_source
 from sim.studies.frame import progress
 from sim.studies.vinay.forecasters import FORECASTERS, LAGS
-from sim.studies.vinay.series import Series
+from sim.studies.vinay.series import SplitSeries
 
 EPSILONS = (0.001, 0.01, 0.1, 0.5, 1.0, 2.0)
 SENSITIVITY = 1.0
@@ -31,7 +31,7 @@ class Errors:
     """By forecaster, mechanism and epsilon."""
 
 
-def measure(series: Series, draws: int, seed: int) -> Errors:
+def measure(series: SplitSeries, draws: int, seed: int) -> Errors:
     """Every mechanism and epsilon gets the same random numbers, so that luck does not rank them."""
     lowest, span = series.training.min(), float(np.ptp(series.training))
     training, test = (series.training - lowest) / span, (series.test - lowest) / span

@@ -20,24 +20,24 @@ TOMTOM_DAYS_IN_PAPER = 482
 
 
 @dataclass(frozen=True)
-class Series:
+class SplitSeries:
     name: str
     training: Floats
     test: Floats
 
 
-def public_series(data: Path) -> list[Series]:
+def public_series(data: Path) -> list[SplitSeries]:
     """The paper's first data set, two stand-ins for its second, and one home's load."""
     flow = (_values(public_file(data, f"streams/pems_flow_5min_{part}.csv")) for part in ("train", "test"))
     return [
         _split("TomTom congestion", _values(public_file(data, f"streams/{TOMTOM}"))[:TOMTOM_DAYS_IN_PAPER]),
-        Series("PeMS flow", *flow),
+        SplitSeries("PeMS flow", *flow),
         _split("Lane occupancy", _values(public_file(data, "streams/nab_occupancy_6005.csv"))),
         _split("Household load", _values(public_file(data, "homes/benchmark.csv.gz"))),
     ]
 
 
-def read_series(path: Path, column: str | None) -> Series:
+def read_series(path: Path, column: str | None) -> SplitSeries:
     return _split(path.name, _values(path, column))
 
 
@@ -52,8 +52,8 @@ def _values(path: Path, column: str | None = None) -> Floats:
     return values[~np.isnan(values)][:MOST_VALUES]
 
 
-def _split(name: str, values: Floats) -> Series:
+def _split(name: str, values: Floats) -> SplitSeries:
     training, test = np.split(values, [int(TRAINING_SHARE * len(values))])
     if len(values) < FEWEST_VALUES or np.ptp(training) == 0:
         raise InputError(f"{name}: the study needs at least {FEWEST_VALUES} values, and not all the same.")
-    return Series(name, training, test)
+    return SplitSeries(name, training, test)

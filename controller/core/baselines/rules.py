@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from controller.core.policy import Homes, Policy, Reflex, Situation
+from controller.core.policy import Homes, InstantRule, Policy, Situation
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats, clamp
 
 
 @dataclass(frozen=True)
-class Idle(Reflex):
+class Idle(InstantRule):
     homes: Homes
 
     def power_kw(self, now: Snapshot) -> Floats:
@@ -18,7 +18,7 @@ class Idle(Reflex):
 
 
 @dataclass(frozen=True)
-class SelfConsumption(Reflex):
+class SelfConsumption(InstantRule):
     """An inverter's usual mode: store any surplus and cover any demand."""
 
     homes: Homes

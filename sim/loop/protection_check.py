@@ -14,7 +14,7 @@ LONGEST_SHOWN_S = 20.0
 """A battery needs some seconds to meet each step, so a second in which the load is hidden takes half of one off."""
 
 
-class Witness:
+class ProtectionChecker:
     """Counts the times that the status said "Protected" while the meter went on showing a change of the load.
 
     Changes are measured from the last moment at which the load had been steady for a while. A big load that the

@@ -18,12 +18,12 @@ from firmware_bridge.bridge import Bridge
 from firmware_bridge.devices import Battery, Settings
 from firmware_bridge.profiles import BatteryProfile, parse_profile
 
-OWED = "hand-back.json"
-SETTLED = "handed-back.json"
+PENDING_FILE = "hand-back.json"
+DONE_FILE = "handed-back.json"
 """The last record, kept because renaming it back works on a full disk and spares an SD card."""
 
 
-class Record(BaseModel):
+class HandBackRecord(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     profile_name: str
@@ -49,7 +49,7 @@ class Record(BaseModel):
         )
 
 
-class Custody:
+class ControlHandover:
     """For the holder of the owner lock. `section` is the configured battery, or None if the config is unusable."""
 
     def __init__(self, state: StateDir, bridge: Bridge, section: BatterySection | None) -> None:
@@ -57,21 +57,21 @@ class Custody:
         self._bridge = bridge
         self._section = section
         self._taken: tuple[Battery, Settings] | None = None
-        self.owed = (state.path / OWED).exists()
+        self.release_pending = (state.path / PENDING_FILE).exists()
         """Whether the battery may still be under our control."""
 
     def take(self, battery: Battery) -> None:
-        """Take control of the configured battery. If this fails part way, a hand-back is owed."""
-        if self.owed or self._section is None:
+        """Take control of the configured battery. If this fails part way, a hand-back is pending."""
+        if self.release_pending or self._section is None:
             raise RunError("the battery cannot be taken before it has been handed back: run `loadveil release`")
         settings = battery.owner_settings()
-        self._file(Record.of(self._section, settings).model_dump_json(indent=2).encode())
-        self._taken, self.owed = (battery, settings), True
+        self._file(HandBackRecord.of(self._section, settings).model_dump_json(indent=2).encode())
+        self._taken, self.release_pending = (battery, settings), True
         battery.take_control()
 
     def hand_back(self, url: str | None = None) -> None:
-        """Give the battery back, if that is owed. `url` is where it is now, if it has moved since it was taken."""
-        if not self.owed:
+        """Give the battery back, if that is pending. `url` is where it is now, if it has moved since it was taken."""
+        if not self.release_pending:
             return
         try:
             battery, settings = self._taken or self._recorded(url)
@@ -79,26 +79,27 @@ class Custody:
         except (ValueError, OSError) as error:
             if self._section is None:
                 raise RunError(
-                    f"{self._state.path / OWED} is unreadable and so is the config: reset the battery in its own app"
+                    f"{self._state.path / PENDING_FILE} is unreadable and so is the config: "
+                    "reset the battery in its own app"
                 ) from error
-            battery, settings, is_whole = Record.of(self._section, {}).open(self._bridge), {}, False
+            battery, settings, is_whole = HandBackRecord.of(self._section, {}).open(self._bridge), {}, False
         battery.hand_back(settings)
-        self._taken, self.owed = None, False
+        self._taken, self.release_pending = None, False
         with suppress(OSError):  # On a failed disk the record stays, and the next start hands back once more.
             if is_whole:
-                self._state.rename(OWED, SETTLED)
+                self._state.rename(PENDING_FILE, DONE_FILE)
             else:
-                self._state.set_aside(OWED)
+                self._state.set_aside(PENDING_FILE)
 
     def _recorded(self, url: str | None) -> tuple[Battery, Settings]:
-        record = Record.model_validate_json((self._state.path / OWED).read_bytes())
+        record = HandBackRecord.model_validate_json((self._state.path / PENDING_FILE).read_bytes())
         if url:
             record = record.model_copy(update={"url": with_login_of(url, record.url)})
         return record.open(self._bridge), record.owner_settings
 
     def _file(self, record: bytes) -> None:
-        settled = self._state.path / SETTLED
+        settled = self._state.path / DONE_FILE
         if settled.exists() and settled.read_bytes() == record:
-            self._state.rename(SETTLED, OWED)
+            self._state.rename(DONE_FILE, PENDING_FILE)
         else:
-            self._state.write(OWED, record)
+            self._state.write(PENDING_FILE, record)

@@ -12,7 +12,7 @@ from controller.core.battery import BatterySpec
 from controller.core.framework.ensemble import Ensemble
 from controller.core.framework.problem import Past
 from controller.core.framework.requirements import Requirement, charge_window, no_export, power_limit, smoothness
-from controller.core.policies.one_home import EachHome, Ended, Home, HomePolicy, Now
+from controller.core.policies.one_home import EachHome, Ended, HomePolicy, HomeSetup, Now
 from controller.core.policy import Homes, Policy
 from models.forecasters import FORECASTERS, Forecasters
 
@@ -27,7 +27,7 @@ def battery_requirements(battery: BatterySpec, interval_h: float) -> list[Requir
 
 
 class EnsemblePolicy(HomePolicy):
-    def __init__(self, home: Home, forecasters: Forecasters, aggregate: bool = False) -> None:
+    def __init__(self, home: HomeSetup, forecasters: Forecasters, aggregate: bool = False) -> None:
         super().__init__(home)
         requirements = battery_requirements(home.battery, home.settings.interval_h)
         self._ensemble = Ensemble(requirements, home.settings.per_day, forecasters, aggregate=aggregate)
