@@ -29,7 +29,7 @@ def parse_numbers(table: Table, names: Sequence[str], decimal: str | None = None
             column[odd] = np.array([_number(spelling, decimal) for spelling in spellings])[places]
             if (is_bad := np.isinf(column[odd])).any():
                 cell = spellings[places[is_bad.argmax()]]
-                raise table.error(odd[is_bad.argmax()], f"{shown(cell)} in {shown(name)} is not a number.")
+                raise table.error(int(odd[is_bad.argmax()]), f"{shown(cell)} in {shown(name)} is not a number.")
     return values
 
 
@@ -60,7 +60,10 @@ def _decimal_mark(table: Table, names: Sequence[str], as_point: Floats) -> str:
     marked = np.flatnonzero(np.isinf(size) | (size > np.floor(size)))
     columns, rows = np.divmod(marked[:: len(marked) // TELLING_CELLS + 1], len(table))
     sample = table.take(rows)
-    cells = {_tidy(sample.texts(names[column])[index] or ""): rows[index] for index, column in enumerate(columns)}
+    cells = {
+        _tidy(sample.texts(names[column])[index] or ""): int(rows[index])
+        for index, column in enumerate(columns.tolist())
+    }
     doubtful = [cell for cell in cells if EITHER_MARK.fullmatch(cell)]
     if telling := [cell for cell in cells if cell not in doubtful and re.match(NUMBER, cell) and {*cell} & {*".,"}]:
         commas = sum(math.isinf(_number(cell, "point")) for cell in telling)

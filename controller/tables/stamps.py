@@ -218,9 +218,9 @@ def _days(table: Table, names: tuple[str, ...], part: str | slice, order: str | 
     closest = [each for each in whole if spans[each] == min(spans.values())]
     usual = "dmy" if "." in spellings[0] else usual
     if len(whole) == 1 or (whole["dmy"] == whole["mdy"]).all() or (len(closest) == 1 and spans[closest[0]] < 14):
-        return np.take(whole[closest[0]], places)
+        return np.asarray(np.take(whole[closest[0]], places), dtype=np.int64)
     if usual in closest:
-        return np.take(whole[usual], places)
+        return np.asarray(np.take(whole[usual], places), dtype=np.int64)
     doubtful = int((whole["dmy"] != whole["mdy"]).argmax())
     place = table.place(int((places == doubtful).argmax()))
     raise AmbiguousError(

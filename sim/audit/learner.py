@@ -24,7 +24,7 @@ THREADS = ThreadpoolController()
 def guesses(features: Floats, truth: Floats, unseen: Floats) -> Floats:
     """Each model's guess at the truth behind the rows `unseen`, and the mean of those: (guesses, rows)."""
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-9
-    known, unseen = (
+    known, asked = (
         np.clip((rows - mean) / deviation, -LARGEST_DEVIATIONS, LARGEST_DEVIATIONS).astype(np.float32)
         for rows in (features, unseen)
     )
@@ -32,11 +32,11 @@ def guesses(features: Floats, truth: Floats, unseen: Floats) -> Floats:
     with THREADS.limit(limits=1), warnings.catch_warnings():  # Threads that wait for a busy core cost a hundredfold.
         warnings.simplefilter("ignore", ConvergenceWarning)
         ridge = RidgeCV(np.logspace(0, 4, 5)).fit(known, truth)
-        linear = ridge.predict(unseen)
+        linear = ridge.predict(asked)
         each = [
             linear,
-            linear + _trees(many).fit(known, truth - ridge.predict(known)).predict(unseen),
-            (_network() if many else _trees(many)).fit(known, truth).predict(unseen),
+            linear + _trees(many).fit(known, truth - ridge.predict(known)).predict(asked),
+            (_network() if many else _trees(many)).fit(known, truth).predict(asked),
         ]
     within: Floats = np.clip(each, truth.min(), truth.max())
     return np.vstack([within, within.mean(axis=0), within[1:].mean(axis=0)])

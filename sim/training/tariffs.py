@@ -14,7 +14,7 @@ def random_prices(rng: np.random.Generator, days: int) -> Floats:
         return _market(rng, days)
     day = np.where(_period(rng, rng.uniform(-3, 2.5), rng.uniform(3, 10)), rng.uniform(0.2, 0.8), 1.0)
     if kind == 0:
-        return np.tile(day, days)
+        return np.asarray(np.tile(day, days), dtype=np.float64)
     if rng.random() < 0.4:
         day[_period(rng, rng.uniform(10, 13), rng.uniform(2, 5))] = rng.uniform(0.1, 0.8)
     peak = _period(rng, rng.uniform(14, 18), rng.uniform(2, 6)) * rng.uniform(0.1, 1.0)

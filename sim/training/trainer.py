@@ -84,7 +84,7 @@ class Trainer:
     def train_round(self) -> tuple[float, float]:
         """Return how the round's series fared before it: roughness against no battery, and bits a day."""
         chosen = self._rng.choice(len(self._pool), GROUPS_IN_ROUND, replace=len(self._pool) < GROUPS_IN_ROUND)
-        parts = [self._tried(self._pool[index]) for index in chosen]
+        parts = [self._tried(self._pool[index]) for index in chosen.tolist()]
         series, steps, bits, states = jax.tree.map(
             lambda *arrays: np.concatenate(arrays, axis=1),
             *[(series, run.roughness, run.bits, run.state) for series, _, run in parts],

@@ -104,7 +104,7 @@ class Weighting:
         day = (self._intervals // self._per_day - 1) % CYCLE_DAYS
         if day == 0:
             self._sums *= KEPT_FROM_LAST_TRIAL
-            self._on_trial = np.isfinite(self._log_say()).sum(axis=0) > 1
+            self._on_trial = np.isfinite(self._eligible_log_trust()).sum(axis=0) > 1
             if self._on_trial.any():
                 self._trials = [ExpertTrial(expert, model, stored, self._setting, self._xp) for expert in self._experts]
         elif day == TRIAL_DAYS:
@@ -118,13 +118,14 @@ class Weighting:
         self._objectives = certainty * objective(np.log(roughness + 1e-9), bits, bill, self._setting)
 
     def _weigh(self) -> None:
-        log_merit = self._log_say() - SHARPNESS * self._objectives
+        log_merit = self._eligible_log_trust() - SHARPNESS * self._objectives
         merit = np.exp(log_merit - log_merit.max(axis=0))
         merit *= merit >= LEAST_WEIGHT
         self.weights = merit / merit.sum(axis=0)
         self.numbers = self._xp.numbers(self.weights.T)
 
-    def _log_say(self) -> Floats:
+    def _eligible_log_trust(self) -> Floats:
         """Each expert's trust where it has a say."""
         barred = self._is_specialist & ~self._is_specialist.all() & (self._plain_from > self._intervals)
-        return np.where(barred, -np.inf, self._log_trust)
+        log_trust: Floats = np.where(barred, -np.inf, self._log_trust)
+        return log_trust

@@ -53,7 +53,7 @@ class Daylight:
 
 
 def mean(kwh: Floats) -> float:
-    return float(np.nansum(kwh) / max(np.isfinite(kwh).sum(), 1))
+    return float(np.nansum(kwh) / max(int(np.isfinite(kwh).sum()), 1))
 
 
 def same(one_kwh: Floats, other_kwh: Floats, tolerance: float = 0.02) -> bool:

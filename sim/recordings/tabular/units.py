@@ -30,7 +30,7 @@ def units_of(columns: Sequence[Column], options: ReadOptions) -> list[str]:
             [-trend.mean_kw("kW", bool(count)) for trend, count in zip(trends, counts, strict=True)],
             [not column.says & UNITS for column in columns],
         )
-    ):
+    ).tolist():
         column, trend = columns[index], trends[index]
         is_register = bool(counts[index] or (has_register and trend.keeps_rising and not _is_power(column, options)))
         if counts[index] is None and not is_register:

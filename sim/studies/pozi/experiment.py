@@ -101,7 +101,7 @@ def paper_synthesis(real: Records, rng: np.random.Generator) -> Records:
     features = algorithm_1(real).features
     for label in np.unique(real.classes):
         members = real.classes == label
-        features[members] = draw_independent(features[members], np.zeros_like(real.is_text), members.sum(), rng)
+        features[members] = draw_independent(features[members], np.zeros_like(real.is_text), int(members.sum()), rng)
     return replace(real, features=features)
 
 
