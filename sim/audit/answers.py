@@ -29,6 +29,8 @@ QUESTIONS = (
     ),
     LayQuestion("identity", "which home this is", "Identity", ("linked", "buchmann")),
 )
+OWN = "own_"
+"""The key of a user's attack starts with this and its question's key. It too can only warn."""
 BY_TOTALS = "linked_by_totals"
 """No policy changes it, so it would always be the worst. It counts only where it is the strongest attack left."""
 
@@ -50,6 +52,7 @@ EXPLANATIONS = {
     "linked": "Matches a week of nameless readings to a home that it has seen before.",
     "linked_by_totals": "Matches a week to a home by its total alone, which no battery changes much.",
     "buchmann": "Matches a week to a home by twelve simple habits, such as its bedtime.",
+    OWN: "An attack of your own.",
 }
 """By what a finding's key starts with."""
 NEVER_HIDDEN = (
@@ -104,7 +107,8 @@ def _answer(question: LayQuestion, audit: Audit) -> Answer:
     tried = [each for each in audit.findings if each.key.startswith(question.attacks)]
     strongest = max(tried, key=lambda each: each.after - each.floor, default=None)
     verdicts = [each.verdict for each in tried if each is strongest or each.key != BY_TOTALS]
-    verdicts += [each.verdict for each in audit.findings if each.key.startswith(question.signs) and each.verdict.shows]
+    signs = (*question.signs, OWN + question.key)
+    verdicts += [each.verdict for each in audit.findings if each.key.startswith(signs) and each.verdict.shows]
     if not verdicts:
         need = next((each.reason for each in audit.skipped if each.topic == question.topic), NOT_ASKED)
         return Answer(question, Verdict.NOT_TESTED, f"Assume that it shows. The test {need}.")

@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from tqdm import tqdm
 
+from controller.errors import InputError
+from sim.audit.attack import load_attack, run_attack
 from sim.audit.export import export_register
 from sim.audit.findings import AttackResult, Audit, Measure, Result, Skipped, UnsupportedError, median_over
 from sim.audit.leakage import leakage
@@ -35,15 +37,15 @@ class Target(NamedTuple):
         return Target(_unprotected(self.homes), crowd and (lambda: _unprotected(crowd())))
 
 
-Attack = Callable[[Target], Result]
+AttackRun = Callable[[Target], Result]
 
 
-def attacks(options: AttackOptions) -> dict[str, Attack]:
+def attacks(options: AttackOptions) -> dict[str, AttackRun]:
     """Those that `options` asks for, by topic."""
     pool, exports = options.pool, partial(export_register, lag_s=options.lag_s)
     lag = f"battery lag {options.lag_s:g} s; floor: intervals without such a load"
     features = "Identity by Buchmann's features"
-    catalogue: list[tuple[str, str, Attack]] = [
+    catalogue: list[tuple[str, str, AttackRun]] = [
         ("leakage", "Ups and downs", partial(_each_home, leakage, "floor: days shuffled", None)),
         ("load", "The load, rebuilt", partial(_each_home, reconstruction, "floor: no readings", MOST_TRAINED_HOMES)),
         ("surprise", "Surprise", lambda target: surprise(target.homes, pool)),
@@ -59,7 +61,12 @@ def attacks(options: AttackOptions) -> dict[str, Attack]:
             lambda target: identity_by_buchmann(target.homes, pool, raw_known=True),
         ),
     ]
-    return {topic: attack for name, topic, attack in catalogue if name in options.names}
+    chosen = {topic: attack for name, topic, attack in catalogue if name in options.names}
+    for own in map(load_attack, options.own):
+        if (topic := f"Your attack {own.__name__}") in chosen:
+            raise InputError(f"two attacks are called {own.__name__}; rename one, or leave it out")
+        chosen[topic] = partial(_each_home, partial(run_attack, own), "floor: days shuffled", MOST_TRAINED_HOMES)
+    return chosen
 
 
 class Auditor:

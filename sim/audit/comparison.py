@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from sim.audit.auditor import Auditor
 from sim.audit.findings import Audit
 from sim.audit.options import AttackOptions
-from sim.audit.session import PolicyCost, with_references
-from sim.audit.targets import protected
+from sim.audit.targets import PolicyCost, protected_by_each, with_references
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.setup import Setup
@@ -27,10 +26,9 @@ def comparison(
 ) -> tuple[list[Row], list[str]]:
     """A row for each attack and each cost, with a column for each policy; and what each topic rests on."""
     auditor, audits, costs = Auditor(options), [], {NO_BATTERY: IDLE_COST}
-    for setup in with_references(setups, homes):
-        target, scores = protected(homes, setup, fleet)
-        audits.append(auditor.audit(setup.settings.policy, target))
-        costs[setup.settings.policy] = PolicyCost.of(scores)
+    for setup, target, scores in protected_by_each(homes, with_references(setups, homes), fleet):
+        audits.append(auditor.audit(setup.name, target))
+        costs[setup.name] = PolicyCost.of(scores)
     cost_rows: list[Row] = [
         {
             "topic": "Cost",

@@ -32,7 +32,7 @@ def leakage(home: Readings) -> list[Measure]:
     )
 
     def measure(key: str, title: str, unit: Unit, statistic: Statistic, truth: Floats, shown: Floats) -> Measure:
-        floors = [_on_known(statistic, truth, _days_shuffled(shown, home.per_day, seed)) for seed in range(SHUFFLES)]
+        floors = [_on_known(statistic, truth, days_shuffled(shown, home.per_day, seed)) for seed in range(SHUFFLES)]
         value, margin = with_margin(
             np.arange(len(truth)), home.per_day, lambda rows: _on_known(statistic, truth[rows], shown[rows])
         )
@@ -83,7 +83,7 @@ def _on_known(statistic: Statistic, truth: Floats, shown: Floats) -> float:
     return float(statistic(truth[known], shown[known])) if known.any() else 0.0
 
 
-def _days_shuffled(values: Floats, per_day: int, seed: int) -> Floats:
+def days_shuffled(values: Floats, per_day: int, seed: int) -> Floats:
     """No day that has readings stays in its place."""
     days = np.pad(values, (0, -len(values) % per_day), constant_values=np.nan).reshape(-1, per_day)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(np.isfinite(days).any(axis=1)))

@@ -7,6 +7,7 @@ from typing import Self
 from sim.replay.options import number_within
 
 ATTACKS = ("leakage", "load", "surprise", "routine", "appliances", "occupancy", "export", "identity", "buchmann")
+NAMES = (*ATTACKS, "none")
 USUAL_LAG_S = 3.0
 
 
@@ -16,15 +17,26 @@ class AttackOptions:
     lag_s: float
     pool: int | None
     """How many homes a linker must choose from. `weeks.common_days` has the default."""
+    own: tuple[object, ...] = ()
+    """Users' attacks, as classes or `file.py:Class`."""
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> Self:
-        return cls(tuple(args.attack or ATTACKS), args.lag_s, args.pool)
+        """A user's attack adds to ours. Naming some of ours, or `none`, leaves out the rest."""
+        names = tuple(each for each in args.attack or () if each in NAMES)
+        own = tuple(each for each in args.attack or () if each not in NAMES)
+        return cls(names or ATTACKS, args.lag_s, args.pool, own)
 
 
 def add_attack_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("attacks").add_argument
-    add("--attack", action="append", choices=ATTACKS, metavar="NAME", help=f"only {', '.join(ATTACKS)}; may repeat")
+    add(
+        "--attack",
+        action="append",
+        type=_attack_name,
+        metavar="NAME",
+        help=f"only {', '.join(NAMES)}; my.py:Class adds your own; may repeat",
+    )
     add(
         "--pool",
         type=number_within(8, 500, "a number of homes", int),
@@ -44,3 +56,9 @@ def add_attack_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="add synthetic solar to every home, and an attacker who knows the weather",
     )
+
+
+def _attack_name(text: str) -> str:
+    if text not in NAMES and ".py" not in text:
+        raise argparse.ArgumentTypeError(f"there is no attack {text!r}; choose from {', '.join(NAMES)}, or my.py:Class")
+    return text

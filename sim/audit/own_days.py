@@ -65,10 +65,10 @@ def weather_features(kwh: Floats | None, solar_kwh: Floats) -> Floats:
 
 def estimates(home: Readings, features: Floats, truth: Floats) -> Floats:
     """(models, intervals): guesses at `truth` by models that never saw that day. NaN in gaps."""
-    halves = _halves(home, truth)
-    parts = [guesses(features[training], truth[training], features[tested]) for training, tested in halves]
+    both = halves(home, truth)
+    parts = [guesses(features[training], truth[training], features[tested]) for training, tested in both]
     guessed = np.full((len(parts[0]), len(truth)), np.nan)
-    guessed[:, np.concatenate([tested for _, tested in halves])] = np.hstack(parts)
+    guessed[:, np.concatenate([tested for _, tested in both])] = np.hstack(parts)
     return guessed
 
 
@@ -91,10 +91,14 @@ def detect(home: Readings, truth: Floats, score: CountScore, scored: Bools | boo
     if home.solar_kwh is not None:
         features.append(weather_features(home.meter_kwh, home.solar_kwh))
     (value, margin), (floor, _) = (
-        best_score(home, estimates(home, each, truth), truth, partial(_at_best_threshold, score), scored)
+        best_score(home, estimates(home, each, truth), truth, at_best_threshold(score), scored)
         for each in (np.column_stack(features), clock)
     )
     return value, floor, margin
+
+
+def at_best_threshold(score: CountScore) -> Score:
+    return partial(_at_best_threshold, score)
 
 
 def _at_best_threshold(score: CountScore, truth: Floats, guess: Floats) -> float:
@@ -104,7 +108,8 @@ def _at_best_threshold(score: CountScore, truth: Floats, guess: Floats) -> float
     return float(score(hits, false_alarms, hits[-1:] - hits, false_alarms[-1:] - false_alarms).max(initial=0.0))
 
 
-def _halves(home: Readings, truth: Floats) -> list[tuple[Ints, Ints]]:
+def halves(home: Readings, truth: Floats) -> list[tuple[Ints, Ints]]:
+    """The intervals to train on and those to guess, and then the other way round."""
     known: Bools = np.isfinite(home.meter_kwh + truth)
     rows = np.flatnonzero(known)
     if len(rows) < LEAST_DAYS * home.per_day:

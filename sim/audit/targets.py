@@ -1,10 +1,13 @@
 """From recordings and traces to what the attacks are given."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
+
+import numpy as np
 
 from controller.errors import InputError
 from sim.audit.auditor import Target
@@ -13,8 +16,9 @@ from sim.audit.innovation import with_innovations
 from sim.audit.readings import Readings
 from sim.audit.routine import Crowd
 from sim.recordings.recording import Recording
-from sim.replay.fleet import Fleet, replay
-from sim.replay.scores import NothingToScoreError, Score, score
+from sim.replay.fleet import Failure, Fleet, replay, replay_all
+from sim.replay.policies import references_for
+from sim.replay.scores import YEAR_DAYS, NothingToScoreError, Score, score
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
 
@@ -24,29 +28,84 @@ GRID_COLUMN = "grid_kwh"
 Listener = Callable[[Trace, Score], None]
 
 
-def protected(
-    homes: Sequence[Recording], setup: Setup, fleet: Fleet, listeners: Sequence[Listener] = ()
-) -> tuple[Target, list[Score]]:
-    readings, scores = _replayed(homes, setup, fleet, listeners)
-    return Target(with_innovations(readings, setup), crowd_like(homes, readings[0].interval_s, setup, fleet)), scores
+@dataclass(frozen=True)
+class PolicyCost:
+    """What a policy achieves and costs in the median home."""
+
+    roughness_ratio: float
+    cycles_a_year: float
+    losses_kwh_a_year: float
+    yearly_bill: float | None = None
+    bits_a_day: float | None = None
+    """The policy's own bound on what it leaks, if it has one."""
+
+    @classmethod
+    def of(cls, scores: Sequence[Score]) -> "PolicyCost":
+        rows = [(s.roughness_ratio, s.cycles * YEAR_DAYS / s.days, s.losses_kwh * YEAR_DAYS / s.days) for s in scores]
+        roughness_ratio, cycles, losses_kwh = np.median(rows, axis=0).tolist()
+        bills = [each.yearly_bill for each in scores if each.yearly_bill is not None]
+        bounds = [each.bits_a_day for each in scores if each.bits_a_day is not None]
+        medians = (float(np.median(values)) if values else None for values in (bills, bounds))
+        return cls(roughness_ratio, cycles, losses_kwh, *medians)
+
+
+def with_references(setups: Sequence[Setup], homes: Sequence[Recording]) -> list[Setup]:
+    """Every audit has a column for no battery already."""
+    references = references_for(setups, homes) if setups else []
+    return [*setups, *(setup for setup in references if setup.name != "none")]
+
+
+def protected(homes: Sequence[Recording], setup: Setup, fleet: Fleet) -> tuple[Target, list[Score]]:
+    ((_, target, scores),) = protected_by_each(homes, [setup], fleet)
+    return target, scores
+
+
+def protected_by_each(
+    homes: Sequence[Recording],
+    setups: Sequence[Setup],
+    fleet: Fleet,
+    listeners: Sequence[Listener] = (),
+    traces: Sequence[Trace] = (),
+) -> Iterator[tuple[Setup, Target, list[Score]]]:
+    """A policy that has `traces` already is not replayed."""
+    done = {trace.policy for trace in traces}
+    fresh = replay_all(homes, [setup for setup in setups if setup.name not in done], fleet)
+    for setup in setups:
+        if setup.name in done:
+            own: Iterable[Trace | Failure] = (trace for trace in traces if trace.policy == setup.name)
+        else:
+            own = (trace for _, trace in islice(fresh, len(homes)))
+        readings, scores = _readings(homes, own, setup, listeners)
+        crowd = crowd_like(homes, readings[0].interval_s, setup, fleet)
+        yield setup, Target(with_innovations(readings, setup), crowd), scores
 
 
 def crowd_like(homes: Sequence[Recording], interval_s: int, setup: Setup, fleet: Fleet) -> Crowd:
-    alike = replace(setup, interval_minutes=interval_s // 60, warmup_days=min(setup.warmup_days, CROWD_WARMUP_DAYS))
-    return cache(lambda: _replayed(neighbours(homes, interval_s), alike, fleet)[0])
+    warmup_days = min(setup.warmup_days, CROWD_WARMUP_DAYS)
+    alike = replace(setup, interval_minutes=interval_s // 60, warmup_days=warmup_days, devices=None)
+
+    @cache
+    def crowd() -> list[Readings]:
+        others = neighbours(homes, interval_s)
+        return _readings(others, replay(others, alike, fleet), alike)[0]
+
+    return crowd
 
 
-def _replayed(
-    homes: Sequence[Recording], setup: Setup, fleet: Fleet, listeners: Sequence[Listener] = ()
+def _readings(
+    homes: Sequence[Recording], traces: Iterable[Trace | Failure], setup: Setup, listeners: Sequence[Listener] = ()
 ) -> tuple[list[Readings], list[Score]]:
     """Of the homes that have readings after the warm-up."""
-    readings, scores = [], []
-    for home, trace in zip(homes, replay(homes, setup, fleet), strict=True):
+    readings, scores, by_id = [], [], {home.meter_id: home for home in homes}
+    for trace in traces:
+        if isinstance(trace, Failure):
+            raise trace.error(setup.name)
         with suppress(NothingToScoreError):
-            scores.append(score(trace, setup))
-            readings.append(Readings.of(trace, home, setup.warmup_days))
-            for listener in listeners:
-                listener(trace, scores[-1])
+            if home := by_id.get(trace.meter_id):
+                scores.append(score(trace, setup))
+                readings.append(Readings.of(trace, home, setup.warmup_days))
+                for listener in listeners:
+                    listener(trace, scores[-1])
     _check_some_left(len(homes) - len(scores), len(homes), setup.warmup_days)
     return readings, scores
 

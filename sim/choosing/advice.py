@@ -15,10 +15,9 @@ from sim.choosing.prices import Prices
 from sim.choosing.tally import ATTACKED_HOMES, basis_for
 from sim.choosing.tradeoff import Option, Tradeoff
 from sim.recordings.recording import Recording
-from sim.replay.setup import Setup
+from sim.replay.setup import TUNABLE, Setup
 from sim.replay.trace import Trace
 
-TUNABLE_POLICIES = ("smooth", "mask")
 TRIED = {"cost_weight": (0.0, 0.25, 0.4, 0.5, 0.7), "veil_strength": (1.0,), "decoy_strength": (0.0, 1.0)}
 """A decoy of strength 0 is `smooth`, and any other is `mask`. A stronger veil trades money for privacy just as a
 lower cost weight does, so one value of it is enough."""
@@ -65,17 +64,19 @@ def advise(
     basis, homes = basis_for(homes[:ATTACKED_HOMES], prices)
     attacker = Attacker(homes, prices.setup, ranks_only=True)
     tuned = [_tuned(prices.setup, dict(zip(tried, values, strict=True))) for values in product(*tried.values())]
-    by_setting = zip(*(in_pieces(home, tuned, tuple(tried)) for home in homes), strict=True)
+    by_setting = zip(*(in_pieces(home, tuned) for home in homes), strict=True)
     runs = [
         (setup, list(traces))
         for setup, traces in (*zip(tuned, by_setting, strict=True), *usual_traces(homes, prices.setup))
     ]
 
-    if (bare_leak := attacker.leak(runs[0][1], unprotected=True)) is None:
+    if (bare_leak := attacker.leak(None, runs[0][1])) is None:
         raise InputError(
             f"advice needs {LEAST_DAYS} days of readings after the warm-up, and there are {basis.days:.2g}"
         )
-    options = [Option(setup, fmean(map(prices.yearly_bill, traces)), attacker.leak(traces)) for setup, traces in runs]
+    options = [
+        Option(setup, fmean(map(prices.yearly_bill, traces)), attacker.leak(setup, traces)) for setup, traces in runs
+    ]
     tradeoff = Tradeoff(basis.with_leak(bare_leak), options[: len(tuned)], options[len(tuned) :], budget)
     if not tradeoff.is_affordable(tradeoff.recommended):
         tradeoff = replace(tradeoff, options=options, references=())
@@ -85,8 +86,7 @@ def advise(
 
 def tuning(option: Option) -> dict[str, float]:
     """Those of its settings that its policy heeds."""
-    heeded = {"smooth": ("cost_weight", "veil_strength"), "mask": tuple(TRIED)}.get(option.policy, ())
-    return {name: getattr(option.setup.settings, name) for name in heeded}
+    return {name: getattr(option.setup.settings, name) for name in TUNABLE.get(option.policy, ())}
 
 
 def _tuned(setup: Setup, values: dict[str, Any]) -> Setup:

@@ -31,13 +31,16 @@ class Attacker:
         self._homes = {home.meter_id: home for home in homes}
         self._setup, self._ranks_only = setup, ranks_only
 
-    def leak(self, traces: Sequence[Trace], *, unprotected: bool = False) -> float | None:
-        """The share of out-of-the-ordinary use that is rebuilt, if there are enough days to train an attacker."""
-        homes = [home.unprotected() if unprotected else home for home in self._readings(traces)]
+    def leak(self, setup: Setup | None, traces: Sequence[Trace]) -> float | None:
+        """The share of out-of-the-ordinary use that is rebuilt, if there are enough days to train an attacker.
+
+        With no `setup`, that of the same homes without a battery.
+        """
+        homes = [home if setup else home.unprotected() for home in self._readings(traces)]
         if self._ranks_only:
             homes = list(map(_sampled, homes))
-        elif not unprotected:
-            homes = with_innovations(homes, self._setup.with_policy(traces[0].policy))
+        elif setup:
+            homes = with_innovations(homes, setup)
         try:
             (found,) = surprise(homes, None).measures
         except UnsupportedError:
@@ -49,7 +52,7 @@ class Attacker:
         names = tuple(name for name in ATTACKS if name != "routine" or decides_in_batches(setup))
         crowd = crowd_like([self._homes[trace.meter_id] for trace in traces], traces[0].interval_s, setup, Fleet())
         target = Target(with_innovations(self._readings(traces), setup), crowd)
-        return Auditor(AttackOptions(names, USUAL_LAG_S, None)).audit(setup.settings.policy, target)
+        return Auditor(AttackOptions(names, USUAL_LAG_S, None)).audit(setup.name, target)
 
     def _readings(self, traces: Sequence[Trace]) -> list[Readings]:
         return [Readings.of(trace, self._homes[trace.meter_id], self._setup.warmup_days) for trace in traces]

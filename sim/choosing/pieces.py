@@ -6,7 +6,6 @@ and the charge has settled when its own part begins. The bill then comes close t
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from sim.recordings.recording import Recording
 from sim.replay.engine import WEIGHT, Outcome, Run, simulate
 from sim.replay.fleet import Fleet, replay
 from sim.replay.policies import decides_in_batches
-from sim.replay.setup import Setup
+from sim.replay.setup import Setup, batched
 from sim.replay.timeline import Timeline
 from sim.replay.trace import Trace, trace_of
 
@@ -48,20 +47,14 @@ def _suits_pieces(homes: Sequence[Recording], setup: Setup) -> bool:
     return is_known and len(homes) <= MOST_HOMES_IN_PIECES
 
 
-def in_pieces(home: Recording, setups: Sequence[Setup], varied: Sequence[str] = ()) -> list[Trace]:
-    """A trace for each setup. They differ only in their battery and the settings named in `varied`.
-
-    The last one's policy runs.
-    """
+def in_pieces(home: Recording, setups: Sequence[Setup]) -> list[Trace]:
+    """A trace for each setup. They differ only in their battery and parameters, and the last one's policy runs."""
     piece_rows, lead_in_rows = (days * DAY_S // home.step_s for days in (PIECE_DAYS, LEAD_IN_DAYS))
     firsts = range(0, max(len(home.load_kwh) - lead_in_rows, 1), piece_rows)
     pieces = [home.part(first, first + lead_in_rows + piece_rows) for first in firsts]
-    setup, interval_s = setups[-1], setups[-1].settings_for(home).interval_s
-    by_row: dict[str, Any] = {
-        name: np.tile([getattr(each.settings, name) for each in setups], len(pieces)) for name in varied
-    }
+    interval_s = setups[-1].settings_for(home).interval_s
     runs = [Run(piece, each.battery) for piece in pieces for each in setups]
-    outcomes = simulate(runs, replace(setup, settings=replace(setup.settings, **by_row)))
+    outcomes = simulate(runs, batched([*setups] * len(pieces)))
     whole, parts = Timeline.of(home, interval_s), [Timeline.of(piece, interval_s) for piece in pieces]
     return [
         trace_of(Run(home, each.battery), each, _joined(whole, parts, outcomes[index :: len(setups)]))

@@ -102,7 +102,7 @@ class Sizing:
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""
         return {
-            "policy": self.basis.prices.setup.settings.policy,
+            "policy": self.basis.prices.setup.name,
             "seed": self.basis.prices.setup.seed,
             "homes": self.homes,
             "days": self.basis.days,
@@ -132,10 +132,11 @@ def sweep(
             first_traces.append(trace)
 
     attacker = Attacker(homes, setup, ranks_only=True)
-    basis = basis.with_leak(attacker.leak(first_traces[:: len(sizes)], unprotected=True))
+    basis = basis.with_leak(attacker.leak(None, first_traces[:: len(sizes)]))
+    leaks = [attacker.leak(setup, first_traces[index :: len(sizes)]) for index in range(len(sizes))]
     results = [
-        _size(*size, scores[index :: len(sizes)], attacker.leak(first_traces[index :: len(sizes)]), hardware, basis)
-        for index, size in enumerate(sizes)
+        _size(*size, scores[index :: len(sizes)], leak, hardware, basis)
+        for index, (size, leak) in enumerate(zip(sizes, leaks, strict=True))
     ]
     sizing = Sizing(basis, hardware, len(homes), results)
     if (size := sizing.recommended) is None:

@@ -49,8 +49,8 @@ class BillCollector:
         from sim.choosing.attacks import Attacker  # Most replays attack nothing, and need no learners.
 
         attacker = Attacker(self._homes, setups[0])
-        leaks = {policy: attacker.leak(traces) for policy, traces in self._traces.items()}
-        basis = basis.with_leak(attacker.leak(self._traces[setups[0].settings.policy], unprotected=True))
+        leaks = {name: attacker.leak(_named(name, setups), traces) for name, traces in self._traces.items()}
+        basis = basis.with_leak(attacker.leak(None, self._traces[setups[0].name]))
         tradeoff = self._side_by_side(setups, basis, leaks)
         chosen = tradeoff.recommended
         return tradeoff.with_audit(attacker.audit(chosen.setup, self._traces[chosen.policy]))
@@ -62,15 +62,20 @@ class BillCollector:
             bills = self._bills[policy]
             common = [bills[home.meter_id] for home in self._homes if self._has_every_bill(home)]
             audit = next((each for each in audits if each.policy == policy), None)
-            return Option(setups[0].with_policy(policy), fmean(common or bills.values()), leaks.get(policy), audit)
+            return Option(_named(policy, setups), fmean(common or bills.values()), leaks.get(policy), audit)
 
-        asked = [setup.settings.policy for setup in setups]
+        asked = [setup.name for setup in setups]
         others = [policy for policy in self._bills if policy not in (*asked, "none")]
         return Tradeoff(basis, list(map(option, asked)), list(map(option, others)))
 
     def _has_every_bill(self, home: Recording) -> bool:
         """Bills compare only over the same homes."""
         return all(home.meter_id in bills for bills in self._bills.values())
+
+
+def _named(name: str, setups: Sequence[Setup]) -> Setup:
+    """One of `setups`, or a reference policy with the same battery."""
+    return next((setup for setup in setups if setup.name == name), None) or setups[0].with_policy(name)
 
 
 def basis_for(homes: Sequence[Recording], prices: Prices) -> tuple[Reference, list[Recording]]:

@@ -29,7 +29,7 @@ class Option:
 
     @property
     def policy(self) -> str:
-        return self.setup.settings.policy
+        return self.setup.name
 
 
 @dataclass(frozen=True)

@@ -53,11 +53,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _settings_to_try(args: argparse.Namespace) -> dict[str, list[float]]:
-    from sim.choosing.advice import TRIED, TUNABLE_POLICIES
+    from sim.choosing.advice import TRIED
+    from sim.replay.setup import TUNABLE
 
-    policies = args.policy or TUNABLE_POLICIES
-    if not set(policies) <= set(TUNABLE_POLICIES):
+    policies = args.policy or TUNABLE
+    if not set(policies) <= set(TUNABLE):
         raise InputError("sim advise tunes smooth and mask; `sim audit --policy` compares other policies")
+    if args.param:
+        raise InputError("sim advise chooses the parameters itself; `sim audit --param` compares values of your own")
     if args.cost_weight == 1:
         raise InputError("--cost-weight 1 hides nothing on purpose, so it leaves nothing to advise on")
     tried = {

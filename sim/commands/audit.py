@@ -1,10 +1,11 @@
 """`sim audit`"""
 
 import argparse
+import json
 
 from sim.audit.options import add_attack_arguments
-from sim.recordings.options import add_recording_arguments
-from sim.replay.options import add_setup_arguments
+from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.replay.options import add_setup_arguments, setups_from
 from sim.report.options import add_report_arguments
 
 
@@ -18,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sim.audit.session import run_audit
+    from sim.api.auditing import run_audit
 
-    run_audit(args)
+    setups = setups_from(args)
+    summary = run_audit(dataset_from(args), setups, args)
+    print(json.dumps(summary.as_json(), indent=2) if args.json else summary.as_text())

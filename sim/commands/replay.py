@@ -1,28 +1,25 @@
 """`sim replay`"""
 
 import argparse
-from pathlib import Path
+import json
 
-from sim.recordings.options import add_recording_arguments
-from sim.replay.options import add_setup_arguments
+from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.replay.options import add_replay_arguments, add_setup_arguments, setups_from
 from sim.report.options import add_report_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recording_arguments(parser)
     add_setup_arguments(parser)
-    add = parser.add_argument_group("software in the loop").add_argument
-    add("--loop", choices=("memory", "modbus"), default="memory", help="modbus runs the service's loop and drivers")
-    add("--meter-profile", default="eastron-sdm630", metavar="NAME", help="to emulate (%(default)s)")
-    add("--battery-profile", default="kostal-plenticore", metavar="NAME", help="to emulate (%(default)s)")
-    add = parser.add_argument_group("results").add_argument
-    add("--out", type=Path, metavar="TRACE.csv", help="write each home's readings and battery, interval by interval")
-    add("--json", action="store_true", help="print the scores and settings as JSON")
-    add("--resume", type=Path, metavar="FOLDER", help="keep finished homes here (with --out: TRACE.csv.resume)")
+    add_replay_arguments(parser)
     add_report_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the scores and settings as JSON")
 
 
 def run(args: argparse.Namespace) -> None:
-    from sim.replay.session import run_replay
+    from sim.api.replaying import check_outputs, run_replay
 
-    run_replay(args)
+    setups = setups_from(args)
+    check_outputs(args)
+    summary = run_replay(dataset_from(args), setups, args).summary
+    print(json.dumps(summary.as_json(), indent=2) if args.json else summary.as_text())

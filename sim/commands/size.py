@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
 
     setup, *other_setups = setups_from(args)
     if other_setups:
-        raise InputError("sim size takes one --policy")
+        raise InputError("sim size takes one --policy, and one value of each --param")
     if args.report:
         check_output(args.report, inputs_of(args))
     capacities_kwh = [args.capacity_kwh] if args.capacity_kwh else args.capacities

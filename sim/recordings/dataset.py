@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sim.recordings.read_options import ReadOptions
 from sim.recordings.recording import Recording
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Dataset:
     homes: list[Recording]
     format: str
@@ -19,6 +21,9 @@ class Dataset:
     synthetic: bool = False
     warnings: tuple[str, ...] = ()
     """Why results from these homes may mislead."""
+    files: tuple[Path, ...] = ()
+    options: ReadOptions = ReadOptions()  # noqa: RUF009 - frozen
+    """What was read, and how."""
 
     def summary(self) -> dict[str, Any]:
         """What was understood, ready for JSON."""
@@ -53,7 +58,7 @@ class Dataset:
         ]
         return "\n".join([*lines, *self.notes, *(f"Warning: {each}" for each in self.warnings)])
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.describe()
 
 

@@ -48,7 +48,15 @@ def read_dataset(paths: Sequence[Path], options: ReadOptions) -> Dataset:
         of_listed = f" of the meters in {options.meters_from}" if options.meters_from else ""
         raise InputError(f"{_listed(paths)}: no readings{of_listed}{_on_chosen_days(options)}.")
     formats, units, notes = (tuple(dict.fromkeys(each)) for each in (job.formats, job.units, job.notes))
-    return Dataset(homes, " and ".join(formats), " and ".join(units), notes, warnings=tuple(battery_warnings(homes)))
+    return Dataset(
+        homes,
+        " and ".join(formats),
+        " and ".join(units),
+        notes,
+        warnings=tuple(battery_warnings(homes)),
+        files=tuple(paths),
+        options=options,
+    )
 
 
 def _meters(sources: Sequence[Source], job: Job) -> Iterator[Callable[[], list[Series]]]:

@@ -1,7 +1,6 @@
 """Keeps finished homes on disk, so that an interrupted fleet run need not repeat them."""
 
 import hashlib
-import pickle
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from sim.replay.engine import Outcome, Run
-from sim.replay.plugins import is_plugin, source_of
 from sim.replay.setup import Setup
 
 SUFFIX = ".checkpoint.npz"
@@ -38,9 +36,7 @@ class Checkpoints:
 
     @cached_property
     def _setup_digest(self) -> bytes:
-        names = (self._setup.settings.policy, *self._setup.forecasters, *self._setup.requirements)
-        sources = [source_of(name).read_bytes() for name in names if is_plugin(name)]
-        return hashlib.sha256(pickle.dumps((version("loadveil"), self._setup, sources))).digest()
+        return hashlib.sha256(version("loadveil").encode() + self._setup.pickled()).digest()
 
     def _path(self, run: Run) -> Path:
         assert self._folder is not None

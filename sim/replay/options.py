@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +16,7 @@ from controller.errors import InputError
 if TYPE_CHECKING:
     from controller.config import Config
     from controller.core.tariff import Tariff
+    from sim.recordings import ReadOptions
     from sim.replay.fleet import Fleet
     from sim.replay.setup import Setup
 
@@ -34,6 +36,10 @@ def number_within(low: float, high: float, hint: str, kind: type[float] = float)
     return parse
 
 
+STRENGTH = number_within(0, 10, "a strength")
+SETTING_TYPES = {"cost_weight": number_within(0, 1, "a weight"), "veil_strength": STRENGTH, "decoy_strength": STRENGTH}
+
+
 def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("battery and policy (these override --config)").add_argument
     names = ", ".join(name for name in POLICIES if ":" not in name)
@@ -42,6 +48,14 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="NAME",
         help=f"{names}, single:FORECASTER, oracle or my.py:Class; may repeat",
+    )
+    add(
+        "--param",
+        action="append",
+        default=[],
+        type=_parameter,
+        metavar="NAME=X,Y",
+        help="a parameter of the policy; several values are swept; may repeat",
     )
     add("--forecaster", action="append", default=[], metavar="my.py:Class", help="add your own forecaster")
     add("--requirement", action="append", default=[], metavar="my.py:NAME", help="add your own to smooth and mask")
@@ -56,8 +70,8 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
         help="the utility meter's interval (the recording's own, or 30 if that is under 5)",
     )
     add("--warmup-days", type=number_within(0, 36_500, "a number of days"), default=0.0, metavar="N", help="not scored")
-    add("--veil-strength", type=number_within(0, 10, "a strength"), metavar="X", help="the price of a leaked bit (1)")
-    add("--decoy-strength", type=number_within(0, 10, "a strength"), metavar="X", help="for mask (1)")
+    add("--veil-strength", type=STRENGTH, metavar="X", help="the price of a leaked bit (1)")
+    add("--decoy-strength", type=STRENGTH, metavar="X", help="for mask (1)")
     add("--config", type=Path, metavar="FILE", help="a gateway's config")
     add("--seed", type=number_within(0, 2**63, "a whole number", int), default=0, metavar="N", help="(0)")
 
@@ -76,7 +90,7 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     add("--feed-in-prices", type=_price_source, metavar="PRICES.csv", help="as --prices, per exported kWh")
     add("--feed-in-fee", type=price, metavar="X", help="per kWh, to take off --feed-in-prices (0)")
     add("--currency", metavar="NAME", help="what the prices are in, such as EUR")
-    add("--cost-weight", type=number_within(0, 1, "a weight"), metavar="X", help="0 is privacy only, 1 cost only (0.5)")
+    add("--cost-weight", type=SETTING_TYPES["cost_weight"], metavar="X", help="0 is privacy only, 1 cost only (0.5)")
     add("--idle-w", type=number_within(0, 1000, "a power in W"), metavar="X", help="inverter loss in bills (30)")
 
     add = parser.add_argument_group("running many homes").add_argument
@@ -84,9 +98,20 @@ def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def setups_from(args: argparse.Namespace) -> list[Setup]:
-    """One setup for each `--policy`."""
-    from sim.replay.policies import check_policy
+def add_replay_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("software in the loop").add_argument
+    add("--loop", choices=("memory", "modbus"), default="memory", help="modbus runs the service's loop and drivers")
+    add("--meter-profile", default="eastron-sdm630", metavar="NAME", help="to emulate (%(default)s)")
+    add("--battery-profile", default="kostal-plenticore", metavar="NAME", help="to emulate (%(default)s)")
+    add = parser.add_argument_group("results").add_argument
+    add("--out", type=Path, metavar="TRACE.csv", help="write each home's readings and battery, interval by interval")
+    add("--resume", type=Path, metavar="FOLDER", help="keep finished homes here (with --out: TRACE.csv.resume)")
+
+
+def setups_from(args: argparse.Namespace, reading: ReadOptions | None = None) -> list[Setup]:
+    """One setup for each `--policy` and each combination of `--param`. Prices are read as the recordings are."""
+    from sim.replay.plugins import Plugin
+    from sim.replay.policies import check_policy, variants
     from sim.replay.setup import Setup
 
     config = _config(args.config) if args.config else None
@@ -102,7 +127,7 @@ def setups_from(args: argparse.Namespace) -> list[Setup]:
         raise InputError(f"--capacity-kwh must be more than the config's reserve of {battery.reserve_kwh:g} kWh")
     settings = _overridden(
         base.settings,
-        tariff=_tariff(args, config),
+        tariff=_tariff(args, config, reading),
         cost_weight=args.cost_weight,
         veil_strength=args.veil_strength,
         decoy_strength=args.decoy_strength,
@@ -116,10 +141,13 @@ def setups_from(args: argparse.Namespace) -> list[Setup]:
         warmup_days=args.warmup_days,
         idle_w=args.idle_w,
         currency=args.currency or (config and config.currency),
-        forecasters=tuple(args.forecaster),
-        requirements=tuple(args.requirement),
+        forecasters=tuple(map(Plugin.of, args.forecaster)),
+        requirements=tuple(map(Plugin.of, args.requirement)),
     )
-    setups = [setup.with_policy(name) for name in dict.fromkeys(args.policy or [settings.policy])]
+    policies = [setup.with_policy(policy) for policy in dict.fromkeys(args.policy or [settings.policy])]
+    setups = variants(
+        policies, {name: _checked(name, values) for name, values in args.param}, getattr(args, "keywords", ())
+    )
     for each in setups:
         check_policy(each)
     return setups
@@ -133,7 +161,32 @@ def fleet_from(args: argparse.Namespace) -> Fleet:
 
 def inputs_of(args: argparse.Namespace) -> list[Path | str]:
     """Everything that is read, and so must not be written."""
-    return [*args.files, *filter(None, [args.config, args.prices, args.feed_in_prices, args.meters_from])]
+    code = [*(args.policy or ()), *args.forecaster, *args.requirement, *(getattr(args, "attack", None) or ())]
+    scripts = [name.rpartition(":")[0] for name in code if isinstance(name, str)]
+    return [*args.files, *filter(None, [*scripts, args.config, args.prices, args.feed_in_prices, args.meters_from])]
+
+
+def _parameter(text: str) -> tuple[str, list[object]]:
+    name, _, values = text.partition("=")
+    if not (values and (name := name.strip().replace("-", "_")).isidentifier()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like rate=0.1 or rate=0.1,0.3")
+    return name, list(map(_literal, values.split(",")))
+
+
+def _literal(text: str) -> object:
+    """A number, True, False or None, or else the text itself."""
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError):
+        return text.strip()
+
+
+def _checked(name: str, values: list[Any]) -> list[Any]:
+    """A setting has the same range as a parameter that it has as an option."""
+    try:
+        return [SETTING_TYPES[name](str(value)) for value in values] if name in SETTING_TYPES else values
+    except argparse.ArgumentTypeError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _overridden(defaults: Any, **given: object) -> Any:
@@ -153,13 +206,14 @@ def _config(path: Path) -> Config:
     return load_config(path, steering=False)
 
 
-def _tariff(args: argparse.Namespace, config: Config | None) -> Tariff | None:
+def _tariff(args: argparse.Namespace, config: Config | None, reading: ReadOptions | None) -> Tariff | None:
     flags = (args.prices, args.tariff, args.charge_per_kwh, args.vat_percent, args.feed_in_prices, args.feed_in_fee)
     if not (any(flags) or (config and config.tariff)):
         return None
+    from sim.recordings.options import options_from
     from sim.replay.tariff_options import tariff_from
 
-    return tariff_from(args, config)
+    return tariff_from(args, config, reading or options_from(args))
 
 
 def _price_source(text: str) -> str:

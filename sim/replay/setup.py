@@ -1,7 +1,10 @@
 """What a replay is asked to do."""
 
 import hashlib
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,9 +14,21 @@ from controller.errors import InputError
 from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import utc_text
 from sim.recordings.recording import Recording
+from sim.replay.plugins import Plugin, is_plugin
 
 FINEST_OWN_INTERVAL_S = 300
 USUAL_INTERVAL_S = 1800
+TUNABLE = {"smooth": ("cost_weight", "veil_strength"), "mask": ("cost_weight", "veil_strength", "decoy_strength")}
+"""The built-in policies' parameters: the settings that may differ between the rows of a batch."""
+
+
+class Devices(Protocol):
+    """A meter's and a battery's profile, on whose emulators the service's own loop runs."""
+
+    def __iter__(self) -> Iterator[str]: ...
+
+    def simulate(self, runs: Any, setup: "Setup", on_rows: Callable[[int], object]) -> Sequence[Any]:
+        """As `engine.simulate`."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +45,38 @@ class Setup:
     """The inverter's own consumption. It enters cost figures only."""
     currency: str = ""
     """What prices are in. It only labels figures."""
-    devices: tuple[str, str] | None = None
-    """A meter's and a battery's profile. With these, the service's own loop runs on their emulators, over Modbus."""
-    forecasters: tuple[str, ...] = ()
-    """Researchers' own, as `file.py:Class`."""
-    requirements: tuple[str, ...] = ()
-    """Users' own, for `smooth` and `mask`, as `file.py:NAME`."""
+    devices: Devices | None = None
+    forecasters: tuple[Plugin | str, ...] = ()
+    """Users' own. A string is `file.py:Class`."""
+    requirements: tuple[Plugin | str, ...] = ()
+    """Users' own, for `smooth` and `mask`."""
+    own_policy: Plugin | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """What was set of the policy's own."""
 
-    def with_policy(self, policy: str) -> "Setup":
-        return replace(self, settings=replace(self.settings, policy=policy))
+    @property
+    def name(self) -> str:
+        """The policy with its parameters, as results show it: `smooth`, or `Glide(rate=0.1)`."""
+        values = ", ".join(f"{name}={parameter_text(value)}" for name, value in self.parameters.items())
+        return f"{self.settings.policy}({values})" if values else self.settings.policy
+
+    def with_policy(self, policy: object) -> "Setup":
+        """`policy` is a built-in one's name, `file.py:Class`, or a class."""
+        own = Plugin.of(policy) if is_plugin(policy) else None
+        return replace(self, settings=replace(self.settings, policy=str(own or policy)), own_policy=own, parameters={})
+
+    def with_parameters(self, values: Mapping[str, Any]) -> "Setup":
+        settings = self.settings if self.own_policy else replace(self.settings, **values)
+        return replace(self, settings=settings, parameters=values)
+
+    def pickled(self) -> bytes:
+        """For another process, which cannot import a class that was defined in a notebook."""
+        plugins = (self.own_policy, *self.forecasters, *self.requirements)
+        if not any(isinstance(each, Plugin) and each.path is None for each in plugins):
+            return pickle.dumps(self)
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(self))
 
     def key_for(self, home: Recording) -> int:
         """What stands in for a gateway's secret. It depends on no other home."""
@@ -74,3 +112,17 @@ class Setup:
                 "they must be an hour or less and divide the day"
             )
         return replace(self.settings, interval_s=interval_s)
+
+
+def batched(setups: Sequence[Setup]) -> Setup:
+    """One setup for a batch that has one of these in each row. The last one's policy runs."""
+    last = setups[-1]
+    columns = {
+        name: [getattr(each.settings, name) for each in setups] for name in TUNABLE.get(last.settings.policy, ())
+    }
+    by_row: dict[str, Any] = {name: np.array(values) for name, values in columns.items() if len(set(values)) > 1}
+    return replace(last, settings=replace(last.settings, **by_row))
+
+
+def parameter_text(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(getattr(value, "__name__", value))

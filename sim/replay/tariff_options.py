@@ -19,12 +19,12 @@ from controller.prices.published import WHOLESALE_ONLY, PriceBasis, PublishedPri
 from controller.prices.table import prices_in
 from models.days import DAY_S
 from sim.recordings.cells import read_table
-from sim.recordings.options import options_from
+from sim.recordings.read_options import ReadOptions
 
 MAX_BYTES = 64_000_000
 
 
-def tariff_from(args: argparse.Namespace, config: Config | None) -> Tariff:
+def tariff_from(args: argparse.Namespace, config: Config | None, reading: ReadOptions) -> Tariff:
     """Each flag overrides one key of the config's `[tariff]`."""
     section = config.tariff if config else None
 
@@ -35,10 +35,10 @@ def tariff_from(args: argparse.Namespace, config: Config | None) -> Tariff:
     def read(source: str | None, is_flag: bool) -> PublishedPrices:
         if source is None:
             return PublishedPrices()
-        zone = config.timezone() if config and not is_flag else ZoneInfo(options_from(args).home_clock("UTC"))
+        zone = config.timezone() if config and not is_flag else ZoneInfo(reading.home_clock("UTC"))
         if is_url(source) or is_saved_reply(Path(source)):
-            return read_prices(source, zone, _span_s(args), MAX_BYTES)
-        return prices_in(read_table(source), zone, args.date_order, args.decimal)
+            return read_prices(source, zone, _span_s(reading), MAX_BYTES)
+        return prices_in(read_table(source), zone, reading.date_order, reading.decimal)
 
     prices, feed_in_prices = setting(args.prices, "dynamic_prices"), setting(args.feed_in_prices, "dynamic_feed_in")
     if (args.charge_per_kwh or args.vat_percent) and not prices:
@@ -63,12 +63,12 @@ def tariff_from(args: argparse.Namespace, config: Config | None) -> Tariff:
     )
 
 
-def _span_s(args: argparse.Namespace) -> tuple[float, float]:
+def _span_s(reading: ReadOptions) -> tuple[float, float]:
     """From `--from` to `--to`, or else the present. A day each side covers any clock, and the plan's look ahead."""
 
     def unix_s(instant: datetime | None, default_s: float) -> float:
         return instant.replace(tzinfo=instant.tzinfo or UTC).timestamp() if instant else default_s
 
     now_s = time.time()
-    until_s = min(max(unix_s(args.to_time, now_s), 0.0), now_s + 366 * DAY_S)
-    return min(max(unix_s(args.from_time, until_s), 0.0), until_s) - DAY_S, until_s + DAY_S
+    until_s = min(max(unix_s(reading.end, now_s), 0.0), now_s + 366 * DAY_S)
+    return min(max(unix_s(reading.start, until_s), 0.0), until_s) - DAY_S, until_s + DAY_S

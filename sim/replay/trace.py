@@ -90,7 +90,7 @@ def trace_of(run: Run, setup: Setup, outcome: Outcome) -> Trace:
     limits = by_interval(_limits_reached(run.battery, rows, outcome)) * measured
     return Trace(
         meter_id=run.home.meter_id,
-        policy=settings.policy,
+        policy=setup.name,
         battery=run.battery,
         timezone=run.home.timezone,
         start_s=timeline.start_s,

@@ -1,5 +1,6 @@
-"""Writes traces as CSV: one row for each home and meter interval."""
+"""Traces as tables and as CSV: one row for each home and meter interval."""
 
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -18,15 +19,15 @@ class TraceWriter:
         self._has_header = False
 
     def add(self, trace: Trace) -> None:
-        table = _table(trace) if self._with_policy else _table(trace).drop("policy")
-        text = table.write_csv(
+        table = trace_table(replace(trace, meter_id=as_text(trace.meter_id), policy=as_text(trace.policy)))
+        text = (table if self._with_policy else table.drop("policy")).write_csv(
             include_header=not self._has_header, float_precision=DECIMALS, datetime_format="%Y-%m-%dT%H:%M:%SZ"
         )
         self._file.write(text.encode())
         self._has_header = True
 
 
-def _table(trace: Trace) -> pl.DataFrame:
+def trace_table(trace: Trace) -> pl.DataFrame:
     """Rounded so that in every row as written, load and battery add up to grid."""
     load_kwh, battery_kwh = trace.load_kwh.round(DECIMALS), trace.battery_kwh.round(DECIMALS)
     energies = {
@@ -36,8 +37,8 @@ def _table(trace: Trace) -> pl.DataFrame:
         "stored_kwh": trace.stored_kwh,
     }
     return pl.select(
-        pl.lit(as_text(trace.meter_id)).alias("meter_id"),
-        pl.Series("time", (trace.time_s * 1000).astype(np.int64).astype("datetime64[ms]")),
+        pl.lit(trace.meter_id).alias("meter_id"),
+        pl.Series("time", (trace.time_s * 1000).astype(np.int64)).cast(pl.Datetime("ms", "UTC")),
         *(pl.Series(name, kwh.round(DECIMALS) + 0.0, nan_to_null=True) for name, kwh in energies.items()),  # no -0
-        pl.lit(as_text(trace.policy)).alias("policy"),
+        pl.lit(trace.policy).alias("policy"),
     )

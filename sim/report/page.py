@@ -14,6 +14,12 @@ from sim.report import wording
 
 
 def write_page(path: Path, template: str, dataset: Dataset, aggregate_only: bool, **context: object) -> None:
+    page = render_page(template, dataset, aggregate_only, **context)
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def render_page(template: str, dataset: Dataset, aggregate_only: bool, **context: object) -> str:
     """The status page's folder has the chart module and the theme, which the reports share."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader("sim.report"), PackageLoader("controller.status", "page")]),
@@ -25,11 +31,9 @@ def write_page(path: Path, template: str, dataset: Dataset, aggregate_only: bool
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters.update(percent=wording.percent, duration=duration_text, sentence=_sentence)
     environment.globals.update(wording=wording, lay=answers, version=version("loadveil"))
-    page = environment.get_template(template).render(
+    return environment.get_template(template).render(
         data=dataset.summary(), period=_period(dataset), aggregate_only=aggregate_only, **context
     )
-    with replacing(path) as file:
-        file.write(page.encode(errors="replace"))
 
 
 def _period(dataset: Dataset) -> str:

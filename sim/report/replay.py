@@ -1,5 +1,6 @@
-"""The report of `sim replay`, `sim audit` and `sim advise`."""
+"""The report of `sim replay`, `sim audit` and `sim advise`, and what a notebook shows of a replay."""
 
+import html
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,8 +12,11 @@ from sim.replay.setup import Setup
 from sim.replay.trace import Trace
 from sim.report.home import HomeView, view_of
 from sim.report.policies import summarise
+from sim.report.summary import Summary
 
 SHOWN_HOMES = 4
+NOTEBOOK_VIEWS = 8
+"""Each is saved with the notebook."""
 
 
 class ReplayReport:
@@ -66,3 +70,24 @@ class ReplayReport:
             views=sorted(self._views, key=lambda view: order(view.policy)),
             **context,
         )
+
+
+def notebook_html(summary: Summary, traces: Sequence[Trace]) -> str:
+    """Every policy's scores, and the charts of the first home. The frame keeps its style from the notebook's."""
+    from sim.report.page import render_page
+
+    first = summary.results[0]
+    home = next(home for home in summary.dataset.homes if home.meter_id == first.scores[0].meter_id)
+    scored = [result.name for result in summary.results if home.meter_id not in result.failures]
+    shown = [trace for trace in traces if trace.meter_id == home.meter_id and trace.policy in scored]
+    page = render_page(
+        "notebook.html",
+        summary.dataset,
+        aggregate_only=False,
+        days=None,
+        policies=[summarise(result.scores) for result in summary.results],
+        views=[view_of(trace, home, first.setup.warmup_days) for trace in shown[:NOTEBOOK_VIEWS]],
+    )
+    return (
+        f'<iframe title="Replay" style="width: 100%; height: 900px; border: 0" srcdoc="{html.escape(page)}"></iframe>'
+    )

@@ -1,5 +1,7 @@
 """Figures in the words that a householder would use. The terminal and the pages share them."""
 
+import re
+
 from sim.audit.answers import FAIR_DAYS
 from sim.choosing.tradeoff import SAVINGS_KEPT, Option, Tradeoff
 
@@ -23,7 +25,7 @@ POLICIES = {
 
 
 def policy_text(policy: str) -> str:
-    return POLICIES.get(policy.partition(":")[0], "Your own policy")
+    return POLICIES.get(re.split(r"[:(]", policy)[0], "Your own policy")
 
 
 def percent(share: float | None) -> str:

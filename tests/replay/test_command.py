@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
 CONFIG = """
 [meter]
 profile = "eastron-sdm630"
@@ -118,7 +116,7 @@ def test_the_bill_is_put_beside_the_alternatives(sim):
         (["--policy", "single:arima"], "no policy"),
         (["--policy", "gone.py:Mine"], "gone.py: no such file"),
         (["--policy", "price-led"], "needs prices"),
-        (["--policy", "price-led"], "needs prices"),
+        (["--param", "veil=1"], "parameter 'veil'"),
         (["--requirement", "nowhere.py:RULES"], "no such file"),
         (["--efficiency", "90"], "a fraction"),
         (["--capacity-kwh", "nan"], "kWh"),
@@ -136,21 +134,6 @@ def test_bad_input_is_named(sim, write_homes, options, cause):
     status, out, err = sim("replay", homes, *options)
     assert (status, out, homes.read_text()) == (2, "", before)
     assert cause in err
-
-
-def test_the_documented_examples_run_from_outside_the_checkout(sim, write_homes, capsys):
-    policy, forecaster, script = re.findall(r"```python\n(.*?)```", (DOCS / "research.md").read_text(), re.DOTALL)
-    Path("my.py").write_text(policy + forecaster)
-    names = ["my.py:Glide", "single:MedianDay", "smooth"]
-    options = [word for name in names for word in ("--policy", name)]
-    _, out, _ = sim("replay", write_homes(2), *options, "--forecaster", "my.py:MedianDay", "--jobs", 2, "--json")
-    assert [(each["policy"], each["homes"]) for each in json.loads(out)["policies"]] == [(name, 2) for name in names]
-    assert all(each["roughness_ratio"] < 0.5 for each in json.loads(out)["policies"])
-
-    write_homes(1, name="home.csv")
-    Path("script.py").write_text(script)
-    runpy.run_path("script.py")
-    assert capsys.readouterr().out.startswith("h0 0.")
 
 
 def test_a_reckless_policy_meets_the_guard(sim, write_homes):

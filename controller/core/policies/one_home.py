@@ -43,31 +43,46 @@ class Ended(NamedTuple):
 
 
 class HomePolicy(ABC):
-    """`Policy` for one home."""
+    """`Policy` for one home. A replay can set its public class attributes, and the keywords of its `__init__`."""
 
     def __init__(self, home: HomeSetup) -> None:
         self.home = home
 
     @abstractmethod
-    def decide(self, now: Now) -> float: ...
+    def decide(self, now: Now) -> float:
+        """The grid energy to aim for in kWh, or NaN to keep the last aim. Called once or many times in an interval."""
 
     def observe(self, past: Ended) -> None:  # noqa: B027 - a policy need not learn
-        pass
+        """Learn from an interval that has just ended."""
 
     def weights(self) -> dict[str, float]:
         return {}
 
 
+class NoNumberError(TypeError):
+    """A policy's `decide` gave something other than a number."""
+
+    def __init__(self, policy: HomePolicy, answer: object) -> None:
+        given = "nothing" if answer is None else f"a {type(answer).__name__}"
+        super().__init__(f"it returned {given}, and must return the meter reading to aim for, in kWh")
+        self.policy = type(policy)
+
+
+MakePolicy = Callable[[HomeSetup], HomePolicy]
+
+
 class EachHome(Policy):
-    def __init__(self, homes: Homes, make: Callable[[HomeSetup], HomePolicy]) -> None:
+    def __init__(self, homes: Homes, make: MakePolicy | Sequence[MakePolicy]) -> None:
+        """`make` serves every home, or has an item for each."""
+        makers = [make] * len(homes.keys) if callable(make) else make
         self._policies = [
-            make(HomeSetup(battery, homes.settings, np.random.default_rng(key)))
-            for battery, key in zip(homes.batteries.specs, homes.keys, strict=True)
+            maker(HomeSetup(battery, homes.settings, np.random.default_rng(key)))
+            for maker, battery, key in zip(makers, homes.batteries.specs, homes.keys, strict=True)
         ]
 
     def decide(self, now: Situation) -> Floats:
         rows = zip(self._policies, _rows(now, Now._fields), strict=True)
-        return np.array([policy.decide(Now(*row)) for policy, row in rows], dtype=float)
+        return np.array([_aim_kwh(policy, Now(*row)) for policy, row in rows])
 
     def observe(self, past: Interval) -> None:
         for policy, row in zip(self._policies, _rows(past, Ended._fields), strict=True):
@@ -76,6 +91,14 @@ class EachHome(Policy):
     def weights(self) -> dict[str, Floats]:
         each = [policy.weights() for policy in self._policies]
         return {name: np.array([weights[name] for weights in each]) for name in each[0]}
+
+
+def _aim_kwh(policy: HomePolicy, now: Now) -> float:
+    answer = policy.decide(now)
+    try:
+        return float(answer)
+    except (TypeError, ValueError):
+        raise NoNumberError(policy, answer) from None
 
 
 def _rows(batch: Situation | Interval, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from sim.choosing.tradeoff import Tradeoff
 from sim.recordings.dataset import Dataset, duration_text
 from sim.replay.scores import Comparison, Score, compare, geometric_mean, ratio
-from sim.replay.setup import Setup
+from sim.replay.setup import Setup, parameter_text
 from sim.report.terminal import NOT_ATTACKED, tradeoff_text
 from sim.report.wording import FLAT_LOAD_RATIO
 
@@ -27,7 +27,7 @@ class PolicyResult:
 
     @property
     def name(self) -> str:
-        return self.setup.settings.policy
+        return self.setup.name
 
     def mean(self, figure: str) -> float:
         return float(np.mean([getattr(score, figure) for score in self.scores]))
@@ -84,7 +84,8 @@ class Summary:
         return sorted({self.results[0].setup.settings_for(home).interval_s for home in self.dataset.homes})
 
     def _settings(self, setup: Setup) -> Any:
-        settings = asdict(setup)
+        settings = asdict(replace(setup, parameters={}))
+        del settings["own_policy"], settings["parameters"]
         settings |= settings.pop("settings")
         settings |= {"policy": [result.name for result in self.results], "interval_s": self._intervals_s()}
         return _plain(settings)
@@ -169,6 +170,7 @@ def _totals(result: PolicyResult) -> dict[str, Any]:
     means = ("peak_kw_before", "peak_kw_after", "share_at_limit", "cycles", "losses_kwh", "curtailed_kwh")
     return {
         "policy": result.name,
+        "parameters": _plain(dict(result.setup.parameters)),
         "homes": len(result.scores),
         **{figure: result.typical(figure) for figure in typical},
         **{figure: result.mean(figure) for figure in means},
@@ -188,4 +190,6 @@ def _plain(value: Any) -> Any:
             return {"count": len(value)}
         case float() if not math.isfinite(value):
             return None
-    return value
+        case float() | int() | str() | None:
+            return value
+    return parameter_text(value)
