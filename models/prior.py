@@ -151,10 +151,6 @@ class Prior(NamedTuple):
             xp.sigmoid(2 * export_odds),
         )
 
-    def scaled(self, gain: Number, spread: Number) -> "Prior":
-        """For readings `gain` times as large, and `spread` times as wide on top of that."""
-        return Prior(self.centre * gain, self.width * gain * spread, self.tail_width * gain, *self[3:])
-
     def probability(self, reading: Number, xp: Math) -> Number:
         """Of the watt-hour about `reading`."""
         imports = self._between(-WH / 2, 1e4, xp)

@@ -26,7 +26,7 @@ def homes_with(keys, policy="mask", interval_s=3600):
 def decoy_days(key, first_day, days, interval_s=3600):
     decoy, per_day = Decoy(homes_with([key], interval_s=interval_s)), 86_400 // interval_s
     slots = np.arange(first_day * per_day, (first_day + days) * per_day)
-    return np.array([decoy.at(slot[None], 50.0 / per_day)[0].item() - 1 for slot in slots])
+    return np.array([decoy.routine(slot[None]).item() for slot in slots])
 
 
 def test_the_decoy_depends_on_the_key_and_the_time_alone():

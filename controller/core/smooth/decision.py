@@ -25,18 +25,18 @@ Search = Callable[[Cost, Number, Number, Number, Math], Number]
 
 
 def decide(
-    question: ExpertInput,
+    inputs: ExpertInput,
     experts: Sequence[Expert],
     weights: Sequence[Number],
     costs: Sequence[Cost] = (),
     search: Search = minimise_line,
 ) -> Draw:
-    at, xp = question.at, question.xp
-    stiffness, centre, import_slope, export_slope = question.stage
+    at, xp = inputs.at, inputs.xp
+    stiffness, centre, import_slope, export_slope = inputs.stage
     future_stiffness = future_pull = width = 0.0
     for expert, weight in zip(experts, weights, strict=True):
         if xp.any(weight):  # A weighted sum of parabolas is a parabola.
-            advice = expert.advise(question)
+            advice = expert.advise(inputs)
             future_stiffness += weight * advice.stiffness
             future_pull += weight * advice.stiffness * advice.centre
             width += weight * advice.width

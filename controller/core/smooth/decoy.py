@@ -1,7 +1,7 @@
 """The decoy: a made-up routine for each calendar week, known only to whoever holds the key.
 
-It multiplies the reading that the prior expects. It tells nothing of the load, so it costs no bits, and a reading of
-zero stays zero, so it takes little of the battery's savings. It has three parts, each of a size drawn every week:
+It is added to the reading. Its size follows from the readings alone, so it tells nothing of the load and costs no bits.
+It has three parts, each of a size drawn every week:
 - a daily shape that repeats all week, so that averaging the days does not remove it;
 - an irregular drift, so that subtracting the daily shape does not either;
 - a wider or narrower draw, so that the size of the readings' steps is no fingerprint.
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from controller.core.keyed_random import KeyedSeries, uniforms
 from controller.core.policy import Homes
-from models.arrays import Floats, Ints, Number
+from models.arrays import Floats, Ints
 from models.days import FIRST_MONDAY
+from models.prior import MeterHistory, Prior
+from models.public_features import Calendar
 
 WAVES_A_WEEK = np.arange(1, 12 * 7)
 """All that an hourly meter resolves."""
@@ -27,15 +29,23 @@ BALANCE_A_DAY = 1.4
 WAVE_COSTS = (WAVES_A_DAY / BALANCE_A_DAY) ** 2 + (BALANCE_A_DAY / WAVES_A_DAY) ** 2
 
 DRIFT_SHARE = 0.25
+USUAL_WIDTH = 0.5
+"""Against `smooth`'s draw, since the decoy needs most of the battery's slack."""
 # Deviations of logarithms: of each week's sizes, and of its spectra at the knots.
-OVERALL_SPREAD, DRIFT_SPREAD, WIDTH_SPREAD, COLOUR_SPREAD = 0.4, 0.55, 0.25, 1.6
+OVERALL_SPREAD, DRIFT_SPREAD, WIDTH_SPREAD, COLOUR_SPREAD = 0.4, 0.55, 0.5, 1.6
 KNOTS_A_DAY = np.array([0.3, 1, 2, 4, 8, 16])
 
-LIGHT_HOME_SIZE, HEAVY_HOME_SIZE = 0.7, 0.25
-"""As shares of the reading. A heavy home needs most of the battery for its own load."""
-HALFWAY_LOAD = 2.6
-"""In batteries a day."""
-LEAST_GAIN = 0.15
+# Loads and sizes are in batteries a day: usable capacities in 24 hours.
+LIGHT_HOME_SHARE = 1.05
+"""The decoy's size as a share of the usual reading."""
+HALVING_LOAD = 2.6
+"""Here the home needs so much of the battery that the share has halved."""
+OUTGROWN_LOAD, LARGEST_SIZE = 6.2, 40.0
+"""Past this load the battery cannot flatten the meter, and hides more by swinging at secret times."""
+LEAST_PRICE_GAP, LEAST_EXPORT_SHARE = 0.02, 0.01
+"""From these on, the battery has money to save."""
+SAVING_MULTIPLE = 3.0
+"""The decoy is then sized by at most this many expected readings. So a reading that is held at zero stays there."""
 
 Complexes = NDArray[np.complex128]
 
@@ -44,21 +54,31 @@ class Decoy:
     def __init__(self, homes: Homes) -> None:
         self._per_day, self._strength = homes.settings.per_day, homes.settings.decoy_strength
         self._battery_a_day_kwh = (homes.batteries.capacity_kwh - homes.batteries.reserve_kwh) / self._per_day
-        self._routine, self._width = (
-            KeyedSeries(homes, 7 * self._per_day, self._week),
-            KeyedSeries(homes, 1, _log_width),
-        )
+        self._routine = KeyedSeries(homes, 7 * self._per_day, self._week)
+        self._log_width = KeyedSeries(homes, 1, _log_width)
 
-    def at(self, slot: Ints, usual_reading_kwh: Number) -> tuple[Floats, Floats]:
-        """The factors on the reading and on the draw's width. Nothing secret but the key may set their size."""
-        lightness = 1 / (1 + (usual_reading_kwh / self._battery_a_day_kwh / HALFWAY_LOAD) ** 2)
-        size = self._strength * (HEAVY_HOME_SIZE + lightness * (LIGHT_HOME_SIZE - HEAVY_HOME_SIZE))
-        since_monday = slot - FIRST_MONDAY * self._per_day
-        gain = np.maximum(1 + size * self._routine.at(since_monday), LEAST_GAIN)
-        return gain, np.exp(np.minimum(self._strength, 1.0) * self._width.at(since_monday // (7 * self._per_day)))
+    def routine(self, slot: Ints) -> Floats:
+        """Free of units, and of order 1."""
+        return self._routine.at(slot - FIRST_MONDAY * self._per_day)
+
+    def width_factor(self, slot: Ints) -> Floats:
+        week = (slot // self._per_day - FIRST_MONDAY) // 7
+        return np.exp(np.minimum(self._strength, 1.0) * self._log_width.at(week))
+
+    def size_kwh(self, past: MeterHistory, prior: Prior, calendar: Calendar) -> Floats:
+        """Nothing secret may enter here: the prior is shifted by the decoy, and the bound rests on that."""
+        usual_kwh, load = past.size, past.size / self._battery_a_day_kwh
+        share = LIGHT_HOME_SHARE / (1 + (load / HALVING_LOAD) ** 2)
+        swing = load * (load / OUTGROWN_LOAD) ** 4
+        swing_kwh = swing / np.hypot(1, swing / LARGEST_SIZE) * self._battery_a_day_kwh
+        saves = (abs(calendar.buy - calendar.worth) > LEAST_PRICE_GAP) | (
+            past.exported > LEAST_EXPORT_SHARE * usual_kwh
+        )
+        saving_kwh = share * np.minimum(usual_kwh, SAVING_MULTIPLE * abs(prior.centre))
+        size_kwh: Floats = self._strength * np.where(saves, saving_kwh, share * usual_kwh + swing_kwh)
+        return size_kwh
 
     def _week(self, key: int, week: int) -> Floats:
-        """Free of units, of order 1, and zero on average."""
         overall, drift = np.exp(_normals(key, "sizes", week, 2).real * (OVERALL_SPREAD, DRIFT_SPREAD))
         waves = _waves(key, "shape", week, SHAPE_SPECTRUM)
         waves += DRIFT_SHARE * drift * _waves(key, "drift", week, DRIFT_SPECTRUM)
@@ -67,7 +87,8 @@ class Decoy:
 
 
 def _log_width(key: int, week: int) -> Floats:
-    return WIDTH_SPREAD * _normals(key, "width", week, 1).real
+    log_width: Floats = np.log(USUAL_WIDTH) + WIDTH_SPREAD * _normals(key, "width", week, 1).real
+    return log_width
 
 
 def _waves(key: int, purpose: str, week: int, spectrum: Floats) -> Complexes:

@@ -31,7 +31,7 @@ class Outlook(NamedTuple):
 
 
 class ExpertInput:
-    """What the experts are asked."""
+    """All that an expert decides from."""
 
     def __init__(
         self, outlook: Outlook, forecast: Forecast, at: Position, stage: Stage, setting: Setting, xp: Math
@@ -45,7 +45,9 @@ class ExpertInput:
             xp,
         )
         secret = xp.features(position_features(at, stage, forecast.prior, setting, outlook.expected, xp))
-        self.inputs = np.concatenate([outlook.moment.context, outlook.load_context, forecast.features, secret], axis=1)
+        self.features = np.concatenate(
+            [outlook.moment.context, outlook.load_context, forecast.features, secret], axis=1
+        )
 
 
 class Expert(ABC):
@@ -56,7 +58,7 @@ class Expert(ABC):
     """Whether it knows only homes with one price and no solar."""
 
     @abstractmethod
-    def advise(self, question: ExpertInput) -> FutureCost: ...
+    def advise(self, inputs: ExpertInput) -> FutureCost: ...
 
     def observe(self, slot: Ints, load_kwh: Floats) -> None:  # noqa: B027 - an expert need not learn
         """Learn from a finished interval. NaN is a gap."""
@@ -68,10 +70,10 @@ class SteeringNetwork(Expert):
     def __init__(self, name: str, network: Network, trust: Number) -> None:
         self.name, self._network, self.trust, self.is_specialist = name, network, trust, name != GENERAL
 
-    def advise(self, question: ExpertInput) -> FutureCost:
-        at, stage, xp = question.at, question.stage, question.xp
-        outputs = xp.numbers(self._network(question.inputs))
-        return FutureCost.of(outputs, at, stage, question.prior, question.setting, question.outlook.expected, xp)
+    def advise(self, inputs: ExpertInput) -> FutureCost:
+        at, stage, xp = inputs.at, inputs.stage, inputs.xp
+        outputs = xp.numbers(self._network(inputs.features))
+        return FutureCost.of(outputs, at, stage, inputs.prior, inputs.setting, inputs.outlook.expected, xp)
 
 
 def steering_networks(networks: Mapping[str, Network], settings: Settings) -> list[SteeringNetwork]:
@@ -105,15 +107,15 @@ class PointForecast(Expert):
         for panel, *record in zip(self._panels, slot.tolist(), load_kwh.tolist(), strict=True):
             panel.observe(*record)
 
-    def advise(self, question: ExpertInput) -> FutureCost:
-        at, stage, xp = question.at, question.stage, question.xp
-        rows = zip(self._panels, question.outlook.slot.tolist(), np.atleast_1d(at.load).tolist(), strict=True)
+    def advise(self, inputs: ExpertInput) -> FutureCost:
+        at, stage, xp = inputs.at, inputs.stage, inputs.xp
+        rows = zip(self._panels, inputs.outlook.slot.tolist(), np.atleast_1d(at.load).tolist(), strict=True)
         drawn_kwh = np.array([panel.records(*record)[0] for panel, *record in rows]).cumsum(axis=1).T[self._steps[:, 0]]
         left_kwh = at.stored + (self._steps + 1) * stage.centre - drawn_kwh
-        excesses = np.array([-left_kwh, left_kwh - question.setting.capacity]) / self._root_ramp
+        excesses = np.array([-left_kwh, left_kwh - inputs.setting.capacity]) / self._root_ramp
         worst = np.maximum(excesses.max(axis=1), 0.0)
         root_stiffness = ((self._steps + 1) / self._root_ramp)[excesses.argmax(axis=1), 0] * (worst > 0)
         stiffness = np.square(root_stiffness).sum(axis=0) + 1e-9
         move = np.subtract(*(root_stiffness * worst)) / stiffness
-        width = question.prior.width * question.setting.randomness
+        width = inputs.prior.width * inputs.setting.randomness
         return FutureCost(stage.stiffness * xp.number(stiffness), stage.centre + xp.number(move), width)

@@ -23,6 +23,9 @@ from models.steering import Position, Stage
 
 MAINTENANCE_STIFFNESS = 40.0
 """Against the stage's, once maintenance is fully in force."""
+DECOY_AS_LOAD = 0.5
+"""The experts are told of this share of the decoy, as less load. Told of all, they learn the week's shape and undo part
+of it. Told of none, they run the battery into its limits."""
 LANDING_WIDTHS, LANDING_KWH = 0.5, 2 * WH
 """A reading that misses its draw by more than both together was forced. A smaller miss comes from the battery's lag
 and the load's last moments, which move a draw but do not narrow it."""
@@ -34,8 +37,8 @@ class Public(NamedTuple):
     start: bytes
     moment: Moment
     forecast: Forecast
-    gain: Number
-    """The decoy's."""
+    decoy_kwh: Number
+    """In whole watt-hours. The prior, the experts and the draw all deal in the reading less this."""
     chance: Number
     """Where in the draw the reading falls. It follows from the key and the time, so deciding again reuses it."""
 
@@ -68,37 +71,40 @@ class Smooth(Policy):
         self._requirements = UserRequirements(homes.requirements, rows, xp) if homes.requirements else None
         self._public: Public | None = None
         self._draw: Draw | None = None
-        self._last_gain: Number = 1.0
+        self._last_decoy_kwh: Number = 0.0
         self._bits: Floats | None = None
 
     def decide(self, now: Situation) -> Floats:
         xp, setting, public = self._xp, self._setting, self._public_at(now.start_s, now.slot)
-        outlook, at = self._outlook(public, now.slot, now.load_kwh), self._position(now, public)
-        history, prior = self._model.history, public.forecast.prior
-        stage = Stage.of(at, history, prior, setting, public.moment.calendar, outlook.expected, xp)
+        history, prior, decoy_kwh = self._model.history, public.forecast.prior, public.decoy_kwh
+        at = self._position(now, public)
+        outlook = self._outlook(public, now.slot, now.load_kwh - DECOY_AS_LOAD * decoy_kwh)
+        stage = Stage.of(_less(at, decoy_kwh), history, prior, setting, public.moment.calendar, outlook.expected, xp)
         costs: list[Cost] = [self._maintenance_cost(now.maintenance)] if now.maintenance else []
         if self._requirements:
-            at = self._requirements.narrowed(at, stage.centre)
+            at = self._requirements.narrowed(at, stage.centre + decoy_kwh)
             costs.append(partial(self._requirements.cost, at))
-        question = ExpertInput(outlook, public.forecast, at, stage, setting, xp)
-        self._draw = decide(question, self._experts, self._weighting.numbers, costs, self._search)
-        return np.array(self._draw.reading(public.chance, xp), ndmin=1)
+        inputs = ExpertInput(outlook, public.forecast, _less(at, decoy_kwh), stage, setting, xp)
+        costs = [partial(_with_decoy, cost, decoy_kwh) for cost in costs]
+        self._draw = decide(inputs, self._experts, self._weighting.numbers, costs, self._search)
+        return np.array(self._draw.reading(public.chance, xp) + decoy_kwh, ndmin=1)
 
     def observe(self, past: Interval) -> None:
         xp, public = self._xp, self._public_at(past.start_s, past.slot)
-        load_kwh, reading_kwh = xp.number(past.load_kwh), xp.number(past.grid_kwh)
+        load_kwh, reading_kwh = xp.number(past.load_kwh), xp.number(past.grid_kwh) - public.decoy_kwh
         self._bits = np.array(self._leaked(public, reading_kwh), ndmin=1)
-        self._model.observe(public.moment, reading_kwh, public.gain)
-        self._last_gain = xp.where(reading_kwh == reading_kwh, public.gain, self._last_gain)
+        self._model.observe(public.moment, reading_kwh)
+        self._last_decoy_kwh = xp.where(reading_kwh == reading_kwh, public.decoy_kwh, self._last_decoy_kwh)
         stored_kwh = xp.number(past.stored_kwh) - self._reserve_kwh
         stored_kwh = xp.clamp(
             xp.where(stored_kwh == stored_kwh, stored_kwh, self._setting.capacity / 2), 0.0, self._setting.capacity
         )
         outlook = partial(self._outlook, public, past.slot, past.load_kwh)
         self._weighting.observe(outlook, public.moment.calendar, load_kwh, public.chance, self._model, stored_kwh)
-        self._load_features.observe(past.slot, past.load_kwh)
+        told_kwh = past.load_kwh - DECOY_AS_LOAD * public.decoy_kwh
+        self._load_features.observe(past.slot, told_kwh)
         for expert in self._experts:
-            expert.observe(past.slot, past.load_kwh)
+            expert.observe(past.slot, told_kwh)
         if self._requirements:
             self._requirements.observe(past.load_kwh, past.grid_kwh)
         self._public = self._draw = None
@@ -113,13 +119,13 @@ class Smooth(Policy):
         if self._public is None or self._public.start != start_s.tobytes():
             xp, moment = self._xp, self._timetable.at(start_s, slot)
             prior, features = self._model.forecast(moment)
-            gain = spread = 1.0
-            if self._decoy:
-                gain, spread = map(xp.number, self._decoy.at(slot, self._model.history.scale(self._setting)))
+            decoy_kwh = 0.0
+            if decoy := self._decoy:
+                size_kwh = decoy.size_kwh(self._model.history, prior, moment.calendar)
+                decoy_kwh = as_metered(xp.number(size_kwh * decoy.routine(slot)))
+                prior = prior._replace(width=prior.width * xp.number(decoy.width_factor(slot)))
             chance = xp.number(self._chances.at(start_s.astype(np.int64) // self._settings.interval_s))
-            self._public = Public(
-                start_s.tobytes(), moment, Forecast(prior.scaled(gain, spread), features), gain, chance
-            )
+            self._public = Public(start_s.tobytes(), moment, Forecast(prior, features), decoy_kwh, chance)
             self._draw = None
         return self._public
 
@@ -144,7 +150,7 @@ class Smooth(Policy):
         most_kwh = site.fuse_kw * len(site.battery_phases) * hours if site.grid_charging else xp.maximum(load_kwh, 0.0)
         highest_kwh = xp.clamp(most_kwh, lowest_kwh, highest_kwh)
         lowest_kwh = xp.clamp(-site.export_limit_kw * hours, lowest_kwh, highest_kwh)
-        last_kwh = xp.number(now.last_grid_kwh) * (public.gain / self._last_gain)
+        last_kwh = xp.number(now.last_grid_kwh) + public.decoy_kwh - self._last_decoy_kwh
         return Position(load_kwh, last_kwh, xp.clamp(stored_kwh, 0.0, setting.capacity), lowest_kwh, highest_kwh)
 
     def _maintenance_cost(self, maintenance: MaintenanceRequest) -> Cost:
@@ -172,6 +178,15 @@ class Smooth(Policy):
             mirrored = leaked_bits(drawn, expected * prior.probability(as_metered(mirror_kwh + miss_kwh), xp), xp) / 2
             bits = xp.where(abs(miss_kwh) <= LANDING_WIDTHS * draw.width + LANDING_KWH, mirrored, bits)
         return xp.where(known, bits, np.nan)
+
+
+def _less(at: Position, decoy_kwh: Number) -> Position:
+    load, last, stored, lowest, highest = at
+    return Position(load - DECOY_AS_LOAD * decoy_kwh, last - decoy_kwh, stored, lowest - decoy_kwh, highest - decoy_kwh)
+
+
+def _with_decoy(cost: Cost, decoy_kwh: Number, reading_kwh: Number) -> Number:
+    return cost(reading_kwh + decoy_kwh)
 
 
 def smooth(homes: Homes) -> Policy | InstantRule:

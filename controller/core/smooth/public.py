@@ -108,10 +108,10 @@ class PriorModel:
         outputs = xp.numbers(self._network(np.concatenate([moment.context, features], axis=1)))
         return Forecast(Prior.of(outputs, self.history, setting, moment.calendar, xp), features)
 
-    def observe(self, moment: Moment, reading: Number, gain: Number = 1.0) -> None:
-        """Take in a reading as the meter reports it, less a decoy's `gain`. A gap changes nothing."""
+    def observe(self, moment: Moment, reading: Number) -> None:
+        """Take in a reading as the meter reports it, less any decoy. A gap changes nothing."""
         xp, known = self._xp, reading == reading
-        after = self.history.after(as_metered(xp.where(known, reading, 0.0)) / gain, self._setting, moment.calendar, xp)
+        after = self.history.after(as_metered(xp.where(known, reading, 0.0)), self._setting, moment.calendar, xp)
         self.history = MeterHistory(*xp.where(known, after, self.history))
 
 
