@@ -69,6 +69,7 @@ class BatteryMaintenance:
             np.where(resting, resting_kwh, np.inf),
             np.where(resting, 1.0, self.balancing * clamp(elapsed_h / EASE_IN_H, 0.0, 1.0)),
             self.balancing,
+            resting,
         )
 
     def _is_away(self) -> Bools:

@@ -58,6 +58,8 @@ class MaintenanceRequest(NamedTuple):
     """From 0, where it asks for nothing, to 1."""
     balancing: Bools
     """Where the battery may charge past its window."""
+    resting: Bools
+    """Where the home stands empty, and one reading is asked for."""
 
 
 @dataclass(frozen=True, slots=True)

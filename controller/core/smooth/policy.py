@@ -23,6 +23,9 @@ from models.steering import Position, Stage
 
 MAINTENANCE_STIFFNESS = 40.0
 """Against the stage's, once maintenance is fully in force."""
+RESTING_SLACK_KWH = 2 * WH
+"""An empty home's reading is drawn this close to what maintenance asks. It is near zero, so a wide draw could only add
+to it, and would fill the battery."""
 DECOY_AS_LOAD = 0.5
 """The experts are told of this share of the decoy, as less load. Told of all, they learn the week's shape and undo part
 of it. Told of none, they run the battery into its limits."""
@@ -150,6 +153,11 @@ class Smooth(Policy):
         most_kwh = site.fuse_kw * len(site.battery_phases) * hours if site.grid_charging else xp.maximum(load_kwh, 0.0)
         highest_kwh = xp.clamp(most_kwh, lowest_kwh, highest_kwh)
         lowest_kwh = xp.clamp(-site.export_limit_kw * hours, lowest_kwh, highest_kwh)
+        if now.maintenance:
+            asked_kwh = xp.clamp(xp.number(now.maintenance.highest_kwh), lowest_kwh, highest_kwh)
+            slack_kwh = xp.where(xp.number(now.maintenance.resting), RESTING_SLACK_KWH, np.inf)
+            lowest_kwh = xp.maximum(lowest_kwh, asked_kwh - slack_kwh)
+            highest_kwh = xp.minimum(highest_kwh, asked_kwh + slack_kwh)
         last_kwh = xp.number(now.last_grid_kwh) + public.decoy_kwh - self._last_decoy_kwh
         return Position(load_kwh, last_kwh, xp.clamp(stored_kwh, 0.0, setting.capacity), lowest_kwh, highest_kwh)
 
