@@ -20,6 +20,8 @@ from models.arrays import Floats
 class FleetTiming:
     homes: int
     days: float
+    minutes: int
+    """Between rows."""
     jobs: int
     seconds: float
     per_second: float
@@ -27,14 +29,14 @@ class FleetTiming:
     """Of the largest process."""
 
 
-def time_replay(loads_kwh: Sequence[Floats], jobs: int) -> FleetTiming:
-    """Replay half-hourly loads of equal length from a wide CSV file, with default options."""
+def time_replay(loads_kwh: Sequence[Floats], jobs: int = 1, minutes: int = 30) -> FleetTiming:
+    """Replay loads of equal length from a wide CSV file, with default options."""
     rows = len(loads_kwh[0])
-    times = np.datetime64("2024-01-01", "ms") + np.arange(rows) * np.timedelta64(30, "m")
+    times = np.datetime64("2024-01-01", "ms") + np.arange(rows) * np.timedelta64(minutes, "m")
     with TemporaryDirectory() as folder:
         path = Path(folder, "homes.csv")
         table = pl.DataFrame({"time": times, **{str(1000 + home): kwh for home, kwh in enumerate(loads_kwh)}})
-        table.write_csv(path, float_precision=3, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+        table.write_csv(path, float_precision=4, datetime_format="%Y-%m-%dT%H:%M:%SZ")
         command = [sys.executable, "-m", "sim", "replay", str(path), "--jobs", str(jobs)]
         began = perf_counter()
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
@@ -43,5 +45,11 @@ def time_replay(loads_kwh: Sequence[Floats], jobs: int) -> FleetTiming:
     if status:
         raise RunError("sim replay failed on the benchmark's homes")
     return FleetTiming(
-        len(loads_kwh), rows / 48, jobs, seconds, len(loads_kwh) * rows / seconds, usage.ru_maxrss / 1024
+        len(loads_kwh),
+        rows * minutes / (24 * 60),
+        minutes,
+        jobs,
+        seconds,
+        len(loads_kwh) * rows / seconds,
+        usage.ru_maxrss / 1024,
     )

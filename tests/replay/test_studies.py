@@ -17,7 +17,7 @@ def table(path, key):
 
 def test_the_bench_counts_the_same_decisions_for_both_sides(sim, monkeypatch):
     monkeypatch.setattr("sim.bench.decisions.HORIZON", 2)
-    status, out, _ = sim("bench", "--homes", 2, "--days", 15, "--scipy-decisions", 1, "--json")
+    status, out, _ = sim("bench", "--homes", 2, "--days", 15, "--alone-days", 1, "--scipy-decisions", 1, "--json")
     figures = json.loads(out)
     assert status == 0
     assert [figures["decisions"][name]["decisions"] for name in ("smooth", "piqp", "scipy")] == [48, 48, 1]
@@ -28,9 +28,10 @@ def test_the_bench_counts_the_same_decisions_for_both_sides(sim, monkeypatch):
 def test_the_study_of_experts_finds_int8_close_to_float(sim, write_homes, monkeypatch):
     monkeypatch.setattr("sim.studies.experts.SCORED_DAYS", 6)
     assert sim("study", "experts", write_homes(3, days=9))[0] == 0
-    ratios = {name: float(row["2 kWh / 2 kW"]) for name, row in table("study-experts/experts.csv", "experts").items()}
-    assert ratios["all"] == pytest.approx(ratios["all, in float"], rel=0.05)
-    assert ratios["all"] < ratios["only past-days"] < 1
+    rows = table("study-experts/smoothing.csv", "variant")
+    ratios = {name: float(row["2 kWh / 2 kW"]) for name, row in rows.items()}
+    assert ratios["as shipped"] == pytest.approx(ratios["in float"], rel=0.05)
+    assert ratios["as shipped"] < 1
 
 
 def test_the_study_of_experts_refuses_homes_that_are_too_short(sim, write_homes):
