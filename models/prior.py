@@ -12,6 +12,7 @@ load. Both distributions are over whole watt-hours, which is what a meter report
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from models import losses
 from models.arrays import Math, Number
 from models.public_features import Calendar
 
@@ -48,8 +49,7 @@ class Setting(NamedTuple):
         return load - most_out, load + xp.clamp((self.capacity - stored) / self.one_way_efficiency, 0.0, self.most_in)
 
     def stored_change(self, flow: Number, xp: Math) -> Number:
-        """How the charge moves when `flow` goes in at the terminals."""
-        return xp.minimum(flow * self.one_way_efficiency, flow / self.one_way_efficiency)
+        return losses.stored_change(flow, self.one_way_efficiency, xp)
 
 
 class MeterHistory(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from models import losses
 from models.arrays import Floats, clamp
 
 
@@ -23,6 +24,10 @@ class BatterySpec:
     """The bottom part of the window, kept for power cuts."""
     headroom_kwh: float = 0.0
     """The energy between the top of the window and 100%, used only to balance the cells."""
+
+    @property
+    def one_way_efficiency(self) -> float:
+        return float(losses.one_way(self.efficiency))
 
     @property
     def start_kwh(self) -> float:
@@ -45,7 +50,7 @@ class Batteries:
     @classmethod
     def of(cls, specs: Sequence[BatterySpec]) -> Self:
         rows = [
-            (s.capacity_kwh, s.charge_kw, s.discharge_kw, s.efficiency**0.5, s.reserve_kwh, s.headroom_kwh)
+            (s.capacity_kwh, s.charge_kw, s.discharge_kw, s.one_way_efficiency, s.reserve_kwh, s.headroom_kwh)
             for s in specs
         ]
         return cls(tuple(specs), *np.array(rows, dtype=float).T.copy())
@@ -55,7 +60,8 @@ class Batteries:
 
     def stored_change_kwh(self, ac_kwh: Floats) -> Floats:
         """How the charge moves when `ac_kwh` flows in at the terminals."""
-        return np.minimum(ac_kwh * self.one_way_efficiency, ac_kwh / self.one_way_efficiency)
+        change_kwh: Floats = losses.stored_change(ac_kwh, self.one_way_efficiency)
+        return change_kwh
 
     def intake_kwh(self, room_kwh: Floats) -> Floats:
         """The AC energy that fills `room_kwh` of storage."""

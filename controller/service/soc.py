@@ -8,6 +8,7 @@ import math
 
 from controller.config.devices import BatterySection
 from firmware_bridge.devices import BatteryReading
+from models import losses
 from models.days import HOUR_S
 
 ROUNDING_PERCENT = 0.5
@@ -48,8 +49,8 @@ class SocEstimator:
         if self._percent is None or reported >= 100 or now_s - self._counted_to_s > LONGEST_COUNT_S:
             return reported
         ac_kwh = reading.power_w / 1000 * (now_s - self._counted_to_s) / HOUR_S
-        one_way = math.sqrt(self._section.round_trip_efficiency)
-        counted = self._percent + 100 * min(ac_kwh * one_way, ac_kwh / one_way) / self._section.capacity_kwh
+        stored_kwh = float(losses.stored_change(ac_kwh, losses.one_way(self._section.round_trip_efficiency)))
+        counted = self._percent + 100 * stored_kwh / self._section.capacity_kwh
         if reported == self._reported_percent:  # Counting on also keeps the window if the report has frozen.
             return counted
         return min(max(counted, reported - ROUNDING_PERCENT), reported + ROUNDING_PERCENT)

@@ -40,7 +40,7 @@ class Forecaster(ABC):
         """Refit from finished records. Called on a schedule and when the stream drifts."""
 
 
-class Logbook:
+class HistoryBuffer:
     """Collects a stream's records into `History`s, keeping to the clock across gaps and clock changes."""
 
     def __init__(self, per_day: int) -> None:

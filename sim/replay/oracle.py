@@ -36,7 +36,7 @@ def smoothest_readings(load_kwh: Floats, battery: BatterySpec, interval_h: float
     """Exact without losses. With them, each interval's direction is taken from the round before."""
     if len(load_kwh) < 2:
         return load_kwh
-    one_way = battery.efficiency**0.5
+    one_way = battery.one_way_efficiency
     battery_kwh = _solve(load_kwh, battery, interval_h, np.ones(len(load_kwh)))
     for _ in range(LOSS_ROUNDS if one_way < 1 else 0):
         battery_kwh = _solve(load_kwh, battery, interval_h, np.where(battery_kwh > 0, 1 / one_way, one_way))

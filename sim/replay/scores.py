@@ -57,7 +57,7 @@ def score(trace: Trace, setup: Setup) -> Score:
     scored, rows = trace.scored(setup.warmup_days), trace.rows
     before, after = roughness(trace.load_kwh, scored), roughness(trace.grid_kwh, scored)
     rows_scored = np.repeat(scored, trace.interval_s // rows.step_s)
-    one_way = trace.battery.efficiency**0.5
+    one_way = trace.battery.one_way_efficiency
     charged_kwh = float(np.maximum(rows.battery_kwh[rows_scored], 0).sum())
     drawn_kwh = float(np.maximum(-rows.battery_kwh[rows_scored], 0).sum()) / one_way
     tariff = setup.settings.tariff

@@ -4,6 +4,7 @@ from scipy.optimize import minimize
 
 from controller.core.framework.ensemble import Ensemble, solver_for
 from controller.core.framework.exact import ExactSolver
+from controller.core.framework.panel import RefitSchedule
 from controller.core.framework.penalty import PenaltySolver
 from controller.core.framework.problem import Problem
 from controller.core.framework.requirements import (
@@ -16,7 +17,6 @@ from controller.core.framework.requirements import (
     power_limit,
     smoothness,
 )
-from controller.core.framework.schedule import RefitSchedule
 from controller.core.framework.weighting import boosted_weights
 from models.forecasters import FORECASTERS, Forecaster
 

@@ -5,7 +5,7 @@ from statsmodels.tsa.holtwinters import Holt
 from controller.core.framework.panel import Panel
 from controller.core.policies import FORECASTER_NAMES
 from models.forecasters import FORECASTERS
-from models.forecasters.base import Logbook
+from models.forecasters.base import HistoryBuffer
 from models.forecasters.smoothing import ExponentialSmoothing
 
 PER_DAY = 24
@@ -58,12 +58,12 @@ def test_the_recursion_is_holts():
     class Fixed(ExponentialSmoothing):
         alphas, betas = (0.5,), (0.2,)
 
-    values, logbook = np.random.default_rng(0).normal(size=60).cumsum(), Logbook(PER_DAY)
+    values, buffer = np.random.default_rng(0).normal(size=60).cumsum(), HistoryBuffer(PER_DAY)
     for slot, value in enumerate(values[:-1]):
-        logbook.record(slot, value)
+        buffer.record(slot, value)
     model = Holt(values, initialization_method="known", initial_level=values[0], initial_trend=0.0)
     expected = model.fit(smoothing_level=0.5, smoothing_trend=0.2, optimized=False).forecast(5)
-    assert Fixed().forecast(logbook.with_present(59, values[-1]), 5) == pytest.approx(expected)
+    assert Fixed().forecast(buffer.with_present(59, values[-1]), 5) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", FORECASTERS)
@@ -76,10 +76,10 @@ def test_an_estimate_that_is_revised_leaves_no_trace(name):
     assert panel.records(len(values) - 1, values[-1])[0, 1:] == pytest.approx(forecast_after(name, values))
 
 
-def test_the_logbook_keeps_to_the_clock():
-    logbook = Logbook(per_day=3)
+def test_the_buffer_keeps_to_the_clock():
+    buffer = HistoryBuffer(per_day=3)
     for slot, value in [(0, np.nan), (1, 1), (2, 2), (3, 3), (6, 6), (6, 7)]:
-        logbook.record(slot, value)
-    history = logbook.finished()
+        buffer.record(slot, value)
+    history = buffer.finished()
     assert history.values.tolist() == [1, 2, 3, 1, 2, 7]
     assert history.known.tolist() == [True, True, True, False, False, True]

@@ -14,7 +14,7 @@ from controller.core.framework.stream import Fallback
 from controller.core.framework.weighting import boosted_weights
 from models.arrays import Floats
 from models.forecasters import FORECASTERS
-from models.forecasters.base import Logbook
+from models.forecasters.base import HistoryBuffer
 
 ENSEMBLE, AGGREGATE, MDP = "ensemble", "aggregate", "mdp"
 PERFECT, WHOLE_FUTURE, ORIGINAL = "perfect", "whole future", "original"
@@ -73,21 +73,21 @@ class Contest:
 
 def forecast(sample: SplitStream, horizon: int) -> Forecasts:
     """Made once, since no method's decisions change the true records."""
-    logbook = Logbook(sample.per_day)
+    buffer = HistoryBuffer(sample.per_day)
     forecasters = [make() for make in FORECASTERS.values()]
     predicted, seconds = [], []
     for index, x in enumerate(sample.values.tolist()):
         slot = sample.first_slot + index
         if index == sample.t1:
             for forecaster in forecasters:
-                forecaster.fit(logbook.finished(), horizon)
+                forecaster.fit(buffer.finished(), horizon)
         if index >= sample.t1 and not math.isnan(x):
-            history = logbook.with_present(slot, x)
+            history = buffer.with_present(slot, x)
             for forecaster in forecasters:
                 began = process_time()
                 predicted.append(np.append(x, forecaster.forecast(history, horizon)))
                 seconds.append(process_time() - began)
-        logbook.record(slot, x)
+        buffer.record(slot, x)
     known = sample.values[sample.t1 :][~np.isnan(sample.values[sample.t1 :])]
     return Forecasts(
         predicted=np.reshape(predicted, (len(known), len(forecasters), -1)),
