@@ -13,7 +13,7 @@ from sim.choosing.tally import ATTACKED_HOMES, basis_for
 from sim.choosing.tradeoff import Option, Reference, Tradeoff
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
-from sim.replay.scores import Score, geometric_mean, score
+from sim.replay.scores import Score, geometric_mean, mean_bits, score
 from sim.replay.trace import Trace
 
 LEAST_HIDDEN = 0.02
@@ -48,6 +48,7 @@ class Size:
     yearly_hardware: float
     yearly_bill_change: float
     """Against no battery: losses, less what stored solar or cheap hours save."""
+    bits_a_day: float | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +59,7 @@ class Size:
         return self.yearly_hardware + self.yearly_bill_change
 
     def summary(self) -> dict[str, float | None]:
-        return {**asdict(self), "jump_hidden": 1 - self.roughness_ratio**0.5, "yearly_cost": self.yearly_cost}
+        return {**asdict(self), "yearly_cost": self.yearly_cost}
 
 
 @dataclass(frozen=True)
@@ -167,4 +168,5 @@ def _size(
         share_at_limit=fmean(each.share_at_limit for each in scores),
         yearly_hardware=hardware.yearly(capacity_kwh, power_kw),
         yearly_bill_change=fmean(each.yearly_bill or 0.0 for each in scores) - bare.yearly_bill,
+        bits_a_day=mean_bits(scores),
     )

@@ -98,6 +98,12 @@ def _yearly_bill(trace: Trace, scored: Bools, tariff: Tariff, idle_w: float) -> 
     return float(cost * YEAR_DAYS * DAY_S / (scored.sum() * trace.interval_s))
 
 
+def mean_bits(scores: Sequence[Score]) -> float | None:
+    """A day, over the homes that have a bound."""
+    bounds = [each.bits_a_day for each in scores if each.bits_a_day is not None]
+    return float(np.mean(bounds)) if bounds else None
+
+
 def ratio(after: float, before: float) -> float:
     return max(after, FLAT_KWH2) / max(before, FLAT_KWH2)
 

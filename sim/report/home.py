@@ -13,6 +13,7 @@ from sim.report.leaks import Leak, shares_by_cause, worst_moments
 
 FIRST_VIEW_DAYS = 5
 SHOWN_EXPERTS = 7
+SOLE_WEIGHT = 0.98
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ def _first_view(scored: Bools, length: int) -> tuple[int, int]:
 
 
 def _weights(trace: Trace) -> list[tuple[str, list[int | None]]]:
-    """The heaviest experts by name, and the rest as one."""
+    """The heaviest experts by name, and the rest as one. None if a single one decided throughout."""
+    if any(np.all(days > SOLE_WEIGHT) for days in trace.weights.values()):
+        return []
     names = sorted(trace.weights, key=lambda name: -np.nansum(trace.weights[name]))
     weights = {name: trace.weights[name] for name in names[:SHOWN_EXPERTS]}
     if others := names[SHOWN_EXPERTS:]:

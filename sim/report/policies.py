@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sim.replay.scores import YEAR_DAYS, Score, geometric_mean
+from sim.replay.scores import YEAR_DAYS, Score, geometric_mean, mean_bits
 
 ROUGHNESS_EDGES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 AT_LIMIT_EDGES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
@@ -32,7 +32,6 @@ class PolicySummary:
 
 
 def summarise(scores: Sequence[Score]) -> PolicySummary:
-    bounds = [each.bits_a_day for each in scores if each.bits_a_day is not None]
     return PolicySummary(
         policy=scores[0].policy,
         homes=len(scores),
@@ -42,7 +41,7 @@ def summarise(scores: Sequence[Score]) -> PolicySummary:
         share_at_limit=float(np.mean([each.share_at_limit for each in scores])),
         cycles_a_day=float(np.mean([each.cycles / each.days for each in scores])),
         losses_kwh_a_year=float(np.mean([each.losses_kwh / each.days for each in scores])) * YEAR_DAYS,
-        bits_a_day=float(np.mean(bounds)) if bounds else None,
+        bits_a_day=mean_bits(scores),
         roughness_bins=_histogram([each.roughness_ratio for each in scores], ROUGHNESS_EDGES),
         at_limit_bins=_histogram([each.share_at_limit for each in scores], AT_LIMIT_EDGES),
         roughest=sorted(scores, key=lambda each: -each.roughness_ratio)[:ROUGHEST_HOMES],

@@ -7,16 +7,17 @@ from sim.choosing.sizing import NEARLY_BEST, Sizing
 from sim.recordings.dataset import Dataset
 from sim.report.page import write_page
 from sim.report.terminal import columns, verdict_text, wrapped
-from sim.report.wording import LEAK_EXPLAINED, percent, roughness_text
+from sim.report.wording import LEAK_EXPLAINED, bits_text, percent, roughness_text
 
 
 def size_text(sizing: Sizing) -> str:
-    rows = [["", "leak", "cost a year", "hardware", "bill", "roughness left", ""]]
+    rows = [["", "leak", "cost a year", "hardware", "bill", "bits a day", "roughness left", ""]]
     rows += [
         [
             size.name,
             percent(size.leak),
             *(f"{size.yearly_cost:z,.0f}", f"{size.yearly_hardware:,.0f}", f"{size.yearly_bill_change:+z,.0f}"),
+            bits_text(size.bits_a_day),
             roughness_text(size.roughness_ratio),
             "<- recommended" * (size is sizing.recommended),
         ]

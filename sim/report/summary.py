@@ -10,10 +10,10 @@ import numpy as np
 
 from sim.choosing.tradeoff import Tradeoff
 from sim.recordings.dataset import Dataset, duration_text
-from sim.replay.scores import Comparison, Score, compare, geometric_mean, ratio
+from sim.replay.scores import Comparison, Score, compare, geometric_mean, mean_bits, ratio
 from sim.replay.setup import Setup, parameter_text
 from sim.report.terminal import NOT_ATTACKED, tradeoff_text
-from sim.report.wording import FLAT_LOAD_RATIO
+from sim.report.wording import FLAT_LOAD_RATIO, bits_text
 
 JSON_VERSION = 1
 
@@ -34,8 +34,7 @@ class PolicyResult:
 
     @property
     def bits_a_day(self) -> float | None:
-        bounds = [score.bits_a_day for score in self.scores if score.bits_a_day is not None]
-        return float(np.mean(bounds)) if bounds else None
+        return mean_bits(self.scores)
 
     def typical(self, figure: str) -> float:
         """The geometric mean, in which a large home counts no more than a small one."""
@@ -130,7 +129,7 @@ class Summary:
                 f"{result.typical('roughness_after'):.4g}",
                 _ratio_text(result.typical("roughness_ratio")),
                 _ratio_text(result.typical("row_roughness_ratio")),
-                "" if result.bits_a_day is None else f"{result.bits_a_day:.1f}",
+                bits_text(result.bits_a_day),
                 f"{result.mean('peak_kw_after'):.2f}",
                 f"{result.mean('share_at_limit'):.1%}",
                 f"{result.mean('cycles'):.1f}",

@@ -10,8 +10,12 @@ FLAT_LOAD_RATIO = 100
 LEAK_EXPLAINED = (
     "The leak is how much of your out-of-the-ordinary use an attacker rebuilds from the meter, knowing your habits."
 )
+BITS_EXPLAINED = (
+    "The leak bound is the most that any attacker can learn of the load from the readings, on average. One bit answers "
+    "one question of yes or no. A car that passes through is outside it."
+)
 POLICIES = {
-    "smooth": "The default: hides use, keeps the savings",
+    "smooth": "The default: weighs the leak against the bill",
     "mask": "Adds a decoy against being recognised, which the leak does not measure",
     "price-led": "Without Loadveil: uses the cheap hours",
     "self-consumption": "Without Loadveil: stores spare solar",
@@ -35,6 +39,10 @@ def percent(share: float | None) -> str:
     if 0 < share < 0.001:
         return "<0.1%"
     return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 0.9995 else f"{share:z.0%}"
+
+
+def bits_text(bits_a_day: float | None) -> str:
+    return "no bound" if bits_a_day is None else f"{bits_a_day:.1f}"
 
 
 def roughness_text(ratio: float) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import cache
@@ -10,6 +11,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from sim.api import HomePolicy, replay
 from sim.commands import main
 from sim.synthetic import demo_home, with_solar
 
@@ -182,8 +184,37 @@ def test_the_advice_shows_its_config(report, show):
     assert page.inner_text("#config") == advice["recommended"]["config"]
     assert "EUR for the same battery without Loadveil" in page.inner_text("#cost")
     assert page.locator("#options tr").count() == 5
-    page.locator(".weights").press("End")
-    assert "general" in page.inner_text(".weights output")
+
+
+def test_the_bits_stand_below_the_lay_answers(show):
+    command = f"advise week --policy smooth --cost-weight 0.5 {NIGHT_RATE}"
+    page = show(command)
+    bits = page.locator(".tile", has_text="Leak bound")
+    assert re.search(r"\d bits a day", bits.inner_text())
+    assert bottom_of(page.locator("#answers")) < bottom_of(page.locator("#cost")) < bottom_of(bits)
+    assert "no measure of privacy" in page.inner_text("#figures")
+
+
+def test_a_result_draws_itself_in_a_notebook(open_page, tmp_path):
+    class Shared(HomePolicy):
+        share = 1.0
+
+        def decide(self, now):
+            return now.load_kwh
+
+        def weights(self):
+            return {"first": self.share, "second": 1 - self.share}
+
+    result = replay(replace(MONTH.part(0, 72), meter_id=HOSTILE_ID), policy=Shared, share=[0.7, 1])
+    (path := tmp_path / "cell.html").write_text(f"<!doctype html><meta charset=utf-8>{result._repr_html_()}", "utf-8")
+    page = open_page(path.as_uri(), 900)
+    page.wait_for_function("document.querySelector('iframe').contentDocument.querySelector('.weights svg')")
+    in_frame = lambda script: page.evaluate(f"(document => {script})(frames[0].document)")  # noqa: E731
+    assert "Shared(share=0.7)" in in_frame("document.querySelector('#policies').innerText")
+    assert in_frame("document.querySelector('.timeline .soft:last-child').innerText").endswith(HOSTILE_ID)
+    assert in_frame("document.querySelectorAll('img').length") == 0
+    assert in_frame("document.querySelectorAll('.weights').length") == 1, "one expert alone is not worth a chart"
+    page.wait_for_function("document.querySelector('iframe').offsetHeight >= frames[0].document.body.offsetHeight")
 
 
 @pytest.mark.parametrize("command", ["replay", "size --capacities 2 --powers 2", "audit"])
