@@ -62,7 +62,8 @@ class MoveFinder:
 
     def __init__(self, now_s: float, battery_w: float, setpoint_w: float, *, takes_grid_target: bool) -> None:
         self._takes_grid_target = takes_grid_target
-        self._setpoint = Setpoint(setpoint_w, battery_w)
+        self._setpoint = self._previous = Setpoint(setpoint_w, battery_w)
+        """As of the last step, so that small changes add up to one; and as of the last tick."""
         self._last_s, self._is_first = now_s, True
         self._from = self._to = (now_s, battery_w)
         """The time and power at which the move began, and the furthest that it has come."""
@@ -88,7 +89,8 @@ class MoveFinder:
         return move
 
     def _note_step(self, sent: Setpoint) -> None:
-        size_w, steps = sent.value_w - self._setpoint.value_w, self.unanswered
+        before = self._previous if sent.is_test else self._setpoint  # An earlier drift must not cancel a test.
+        size_w, steps, self._previous = sent.value_w - before.value_w, self.unanswered, sent
         is_test, self._is_first = sent.is_test or self._is_first, False  # No load caused the taking of the battery.
         if abs(size_w) < TELLING_W:
             return

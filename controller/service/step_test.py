@@ -73,7 +73,8 @@ class StepTest:
             self._offset_w = 0.0
         elif self._is_due(now):
             size_w = _clear_size_w(now, OFFSETS_W[self._steps % len(OFFSETS_W)])
-            present_w = room.clamp(room.command_w + self._offset_w)
+            # A battery that has just been taken is not at the command yet.
+            present_w = room.clamp(room.command_w + self._offset_w) if self._steps else now.battery.power_w
             offsets_w = (
                 w for w in (0.0, size_w, -size_w) if abs(room.clamp(room.command_w + w) - present_w) > SHORTFALL_W
             )

@@ -4,6 +4,7 @@ import logging
 import math
 import random
 from bisect import bisect
+from contextlib import closing
 from itertools import accumulate
 
 import numpy as np
@@ -12,8 +13,9 @@ import pytest
 from controller.field.status_report import summary
 from controller.service.faults import SECOND_METER_DOUBTED, Cause
 from controller.service.status import Exposure, Protection
-from controller.service.store import read_history
+from controller.service.store import Row, Store, read_history
 from controller.status.views import public_view
+from sim.loop.bench import MONDAY_S
 from sim.plant import Fault
 
 POWER, GRID_TARGET = "kostal-plenticore", "victron-ess"
@@ -102,6 +104,17 @@ def test_no_retry_during_a_known_fault_says_protected(site, battery, fault):
     assert any(moment.status.fault and moment.status.mode == "steering" for moment in moments)
     assert protections(moments) == {Protection.NONE}
     assert len(moments[-1].status.events) == 1
+
+
+@on_both_kinds
+@pytest.mark.parametrize("first_command_w", [-190, -140, -110, 0, 140])
+def test_a_small_first_command_does_not_cancel_the_first_test(site, battery, first_command_w):
+    """One test takes the 3 s of lag, the ramp and 2 s of stillness. An unanswered one is waited out for over 20 s."""
+    bench = site(home(base_w=600), battery=battery)
+    with closing(Store(bench.state)) as store:
+        store.save([Row(MONDAY_S - 1800, 1800, 0.3, (600 + first_command_w) / 2000)])
+    with bench.start() as loop:
+        assert bench.run(loop, 15)[-1].status.protection is Protection.FULL
 
 
 @on_both_kinds
