@@ -35,6 +35,7 @@ from models.days import DAY_S, HOUR_S
 MAX_FILE_BYTES = 50_000_000
 MOST_STORED_KWH = 200
 WEEK_S = 7 * DAY_S
+PREVIEW_S = 2 * WEEK_S
 STALE_AFTER_S = RELEARNT_DAYS / 2 * DAY_S
 CONVERT = "`sim replay FILE --policy none --out TRACE.csv` converts a utility's export"
 ENERGIES = ("load_kwh", "grid_kwh", "stored_kwh", "passed_kwh")
@@ -70,8 +71,13 @@ def learn(config: Config, path: Path, meter_id: str | None, now_s: float) -> str
     return "\n".join(lines)
 
 
-def _find_big_loads(config: Config, rows: list[Row]) -> Iterator[float]:
-    """The energy in each row that the controller would have passed through."""
+def _find_big_loads(config: Config, rows: list[Row]) -> list[float]:
+    """The energy in each row that passes through. The first days are read twice, so a charger is known by then."""
+    preview = [row for row in rows if row.start_s - rows[0].start_s < PREVIEW_S]
+    return list(_passed_kwh(config, preview + rows))[len(preview) :]
+
+
+def _passed_kwh(config: Config, rows: list[Row]) -> Iterator[float]:
     settings, zone = config.settings(), config.timezone()
     big_loads, idle_kw = BigLoads(Homes(Batteries.of([config.battery_spec()]), settings, [0])), np.zeros(1)
     for row in rows:

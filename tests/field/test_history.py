@@ -152,16 +152,18 @@ def test_a_file_as_a_spreadsheet_saves_it_is_the_same(loadveil, tmp_path, header
 
 @pytest.mark.parametrize("car_kw", [7.4, 11])
 @pytest.mark.parametrize("is_named", [True, False], ids=["an export", "a file of loads alone"])
-def test_a_car_is_not_learnt_as_the_homes_load(loadveil, save_rows, tmp_path, car_kw, is_named):
-    rows = [row._replace(passed_kwh=car_kw / 2 * (2 <= row.start_s % DAY_S // 1800 < 8)) for row in days(5)]
+@pytest.mark.parametrize("age_days", range(4))  # The home's own load repeats about every fourth night.
+def test_a_car_is_not_learnt_as_the_homes_load(loadveil, save_rows, tmp_path, car_kw, is_named, age_days):
+    home = days(5, end_s=MIDNIGHT_S - age_days * DAY_S)
+    rows = [row._replace(passed_kwh=car_kw / 2 * (2 <= row.start_s % DAY_S // 1800 < 8)) for row in home]
     save_rows(rows)
     whole = (row._replace(load_kwh=row.load_kwh + row.passed_kwh) for row in rows)
     (tmp_path / "old.csv").write_text(loadveil("export")[1] if is_named else text_of(whole))
     (tmp_path / "state").rename(tmp_path / "old-state")
     assert loadveil("learn", tmp_path / "old.csv")[0] == 0
-    first = 0 if is_named else 3  # The first half hour of an unknown charger could be heaters and an oven.
-    learnt_kwh = [row.load_kwh for row in history(tmp_path)[first:]]
-    assert learnt_kwh == pytest.approx([row.load_kwh for row in rows[first:]], abs=1e-5 if is_named else 0.5)
+    # Where the file does not name the car, the home's own swing of 0.5 kWh cannot be told from it.
+    learnt_kwh = [row.load_kwh for row in history(tmp_path)]
+    assert learnt_kwh == pytest.approx([row.load_kwh for row in rows], abs=1e-5 if is_named else 0.5)
 
 
 @pytest.mark.parametrize(
