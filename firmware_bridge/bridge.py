@@ -3,19 +3,27 @@
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
-from firmware_bridge import ports
-from firmware_bridge.address import Address, BrokerAddress, WebAddress, bus_of, check_sharing
+from firmware_bridge.address import Address, BrokerAddress, NetworkAddress, WebAddress, bus_of, check_sharing
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import Battery, Meter, MeterReading, Storage, WriteBudget
 from firmware_bridge.modbus import ModbusLink
 from firmware_bridge.points import PolledPoints
 from firmware_bridge.polled_battery import PolledBattery
 from firmware_bridge.polled_meter import PolledMeter
+from firmware_bridge.ports import Channel, PortOpener, SerialPort, TcpPort
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
 from firmware_bridge.registers import Registers
 from firmware_bridge.stream_meter import StreamMeter
+
+
+def open_port(address: Address) -> Channel[Any, Any]:
+    if isinstance(address, WebAddress):
+        from firmware_bridge.http_client import HttpClient  # Most gateways never need urllib3.
+
+        return HttpClient(address)
+    return TcpPort(address) if isinstance(address, NetworkAddress) else SerialPort(address)
 
 
 def refuse_wear(register: str, storage: Storage) -> bool:
@@ -25,7 +33,7 @@ def refuse_wear(register: str, storage: Storage) -> bool:
 class Bridge:
     """Opening a device does no I/O: its link connects at the first request, and again after a failure."""
 
-    def __init__(self, clock: Clock = time, open_port: ports.PortOpener = ports.open_port) -> None:
+    def __init__(self, clock: Clock = time, open_port: PortOpener = open_port) -> None:
         self._clock = clock
         self._open_port = open_port
         self._links: dict[str, ModbusLink] = {}

@@ -86,15 +86,7 @@ class SerialPort:
         self._serial.close()
 
 
-def open_port(address: Address) -> Channel[Any, Any]:
-    if isinstance(address, WebAddress):
-        from firmware_bridge.http_client import HttpClient
-
-        return HttpClient(address)
-    return TcpPort(address) if isinstance(address, NetworkAddress) else SerialPort(address)
-
-
-def with_heartbeat(beat: Callable[[], object], opener: PortOpener = open_port) -> PortOpener:
+def with_heartbeat(beat: Callable[[], object], opener: PortOpener) -> PortOpener:
     """Ports that call `beat` at each request. A slow device can take half a minute over a tick's few requests."""
     return lambda address: HeartbeatPort(opener(address), beat)
 

@@ -16,7 +16,7 @@ from controller.service.control import ask
 from controller.service.sensor import SLOWEST_METER_S
 from controller.service.state_dir import StateDir
 from firmware_bridge.address import bus_of
-from firmware_bridge.bridge import Bridge
+from firmware_bridge.bridge import Bridge, open_port
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import BatteryReading, MeterReading
 from firmware_bridge.errors import (
@@ -27,7 +27,7 @@ from firmware_bridge.errors import (
     ReadingError,
 )
 from firmware_bridge.mqtt import MqttLink
-from firmware_bridge.ports import PortOpener, open_port
+from firmware_bridge.ports import PortOpener
 
 Reading = MeterReading | BatteryReading
 

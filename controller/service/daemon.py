@@ -25,7 +25,7 @@ from controller.service.loop import TICK_S, Loop
 from controller.service.notify import notify
 from controller.service.state_dir import INSTANCE_LOCK, OWNER_LOCK, StateDir
 from controller.service.status import Exposure, Mode, Protection, Status
-from firmware_bridge.bridge import Bridge
+from firmware_bridge.bridge import Bridge, open_port
 from firmware_bridge.ports import with_heartbeat
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,7 @@ class Daemon:
 
     def _steer(self) -> None:
         """Until the process is to stop, the config changes, or a command asks for the devices."""
-        opener = with_heartbeat(lambda: notify("WATCHDOG=1"))
+        opener = with_heartbeat(lambda: notify("WATCHDOG=1"), open_port)
         with Bridge(time, opener) as bridge, Loop(self.config, bridge, time, settings=self.settings) as loop:
             notify("READY=1")
             while self._config_stands() and self._serve_requests(loop):

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from firmware_bridge import ports
 from firmware_bridge.address import Address, SerialAddress, parse_address
+from firmware_bridge.bridge import open_port
 from firmware_bridge.errors import LinkError
 from firmware_bridge.http import Reply, Request
 from firmware_bridge.ports import Channel, Port, PortOpener
@@ -124,7 +124,7 @@ class LockstepPort:
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
         self._endpoint = endpoint
         endpoint.serve()
-        self._port: Port = ports.open_port(address)
+        self._port: Port = open_port(address)
         self._peer = endpoint.newest_client(KERNEL_PATIENCE_S)
         # Opening a serial port drops what was waiting in it.
         self._received_bytes = self._peer.sent_bytes if isinstance(address, SerialAddress) else 0

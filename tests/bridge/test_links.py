@@ -7,10 +7,10 @@ from itertools import pairwise
 import pytest
 
 from firmware_bridge.address import parse_address
-from firmware_bridge.bridge import Bridge
+from firmware_bridge.bridge import Bridge, open_port
 from firmware_bridge.errors import DeviceError, LinkError, RefusedError, SetupError
 from firmware_bridge.modbus import ModbusLink, Unit
-from firmware_bridge.ports import open_port, with_heartbeat
+from firmware_bridge.ports import with_heartbeat
 from sim.plant import Fault, SimulatedClock
 from sim.plant.telegram_meters import crc16_modbus
 

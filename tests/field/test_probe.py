@@ -3,7 +3,7 @@ import pytest
 from controller.field.findings import Grade
 from controller.field.probe import Probe
 from firmware_bridge.address import parse_address
-from firmware_bridge.ports import open_port
+from firmware_bridge.bridge import open_port
 from sim.plant import Fault, catalogue
 
 
