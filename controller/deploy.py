@@ -162,15 +162,17 @@ class Gateway:
             self._clock.sleep(POLL_S)
             if process == "0" or self._property("MainPID") != process:
                 raise RunError("it did not keep running")
-            if complaint := _worse_than(before, self._status()):
+            if problem := _worse_than(before, self._status()):
                 healthy_since_s = self._clock.monotonic()
                 if healthy_since_s + HEALTHY_FOR_S > started_s + TRIAL_S:
-                    raise RunError(complaint)
+                    raise RunError(problem)
 
     def _check_state_kept(self, before: StateCopy | None) -> None:
         """A service that cannot read its state starts afresh, and looks healthy."""
         now = StateCopy.read(self._state())
-        if before and not (now and now.intervals >= before.intervals and now.memo["key"] == before.memo["key"]):
+        if before and not (
+            now and now.intervals >= before.intervals and now.persistent["key"] == before.persistent["key"]
+        ):
             raise RunError("it lost part of the state")
 
     def _prepare_way_back(self, old: Version, new: Version) -> StateCopy | None:

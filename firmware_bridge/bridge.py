@@ -11,9 +11,9 @@ from firmware_bridge.devices import Battery, Meter, MeterReading, Storage, Write
 from firmware_bridge.modbus import ModbusLink
 from firmware_bridge.points import PolledPoints
 from firmware_bridge.polled_battery import PolledBattery
-from firmware_bridge.polled_meter import PolledMeter
 from firmware_bridge.ports import Channel, PortOpener, SerialPort, TcpPort
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
+from firmware_bridge.readings import PolledMeter
 from firmware_bridge.registers import Registers
 from firmware_bridge.stream_meter import StreamMeter
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from firmware_bridge import dlms_cipher
-from firmware_bridge.telegrams import EXPORT, IMPORT, Flaw, Telegram, ends_with_x25, net_power
+from firmware_bridge.telegrams import EXPORT, IMPORT, Defect, Telegram, ends_with_x25, net_power
 
 FRAME_START = re.compile(rb"\x7e[\xa0-\xaf].", re.DOTALL)
 SEGMENTED, LENGTH_BITS = 0x0800, 0x07FF
@@ -33,9 +33,9 @@ class HanParser:
         self._pending = self._segments = b""
         self._nets_phases = True
 
-    def feed(self, data: bytes) -> list[Telegram | Flaw]:
+    def feed(self, data: bytes) -> list[Telegram | Defect]:
         stream = self._pending + data
-        results: list[Telegram | Flaw | None] = []
+        results: list[Telegram | Defect | None] = []
         while start := FRAME_START.search(stream):
             stream = stream[start.start() :]
             if len(stream) < LONGEST_HEADER_BYTES:
@@ -50,27 +50,27 @@ class HanParser:
                 results.append(self._take(frame[header_end - 1 : -2], is_last=not form & SEGMENTED))
                 stream = stream[1 + len(frame) :]
             else:
-                results.append(Flaw.DAMAGED)
+                results.append(Defect.DAMAGED)
                 stream, self._segments = stream[1:], b""
         self._pending = stream if start else stream[-2:]
         return [result for result in results if result]
 
-    def _take(self, information: bytes, *, is_last: bool) -> Telegram | Flaw | None:
+    def _take(self, information: bytes, *, is_last: bool) -> Telegram | Defect | None:
         message = information if information.startswith(LLC) else self._segments + information
         self._segments = b"" if is_last else message[:MAX_NOTIFICATION_BYTES]
         if not is_last:
             return None
-        message, flaw = message.removeprefix(LLC), Flaw.DAMAGED
+        message, flaw = message.removeprefix(LLC), Defect.DAMAGED
         if encrypted := dlms_cipher.HEADER.match(message):
             if self._key is None:
-                return Flaw.NO_KEY
-            message, flaw = dlms_cipher.decrypt(encrypted, self._key), Flaw.WRONG_KEY
+                return Defect.NO_KEY
+            message, flaw = dlms_cipher.decrypt(encrypted, self._key), Defect.WRONG_KEY
         try:
             return self._telegram(_body(message))
         except (IndexError, ValueError):
             return flaw
 
-    def _telegram(self, body: list[Node]) -> Telegram | Flaw | None:
+    def _telegram(self, body: list[Node]) -> Telegram | Defect | None:
         watts = dict(_named_powers(body)) or _kaifa_powers(body)
         if IMPORT in watts and EXPORT in watts:
             self._nets_phases &= not (watts[IMPORT] and watts[EXPORT])

@@ -120,7 +120,7 @@ class ModbusLink:
         request.transaction_id = self._transaction_id = self._framer.next_transaction_id(self._transaction_id)
         port.send(self._framer.buildFrame(request))
         deadline_s = self.clock.monotonic() + unit.reply_timeout_s
-        received, parsed, stranger = b"", 0, None
+        received, parsed, foreign_reply = b"", 0, None
         while len(received) < MAX_REPLY_BYTES and (left_s := deadline_s - self.clock.monotonic()) > 0:
             if not (chunk := port.receive(left_s)):
                 break
@@ -129,8 +129,8 @@ class ModbusLink:
                 size, reply = frame
                 if _answers(reply, request):
                     return reply
-                parsed, stranger = parsed + size, reply
-        raise self._no_answer(request, garbled=bool(received), stranger=stranger)
+                parsed, foreign_reply = parsed + size, reply
+        raise self._no_answer(request, garbled=bool(received), foreign_reply=foreign_reply)
 
     def _next_frame(self, data: bytes) -> tuple[int, ModbusPdu] | None:
         if not self._is_rtu and len(data) == 9 and data[7] & 0x80:
@@ -141,16 +141,16 @@ class ModbusLink:
             return None
         return (size, reply) if reply else None
 
-    def _no_answer(self, request: ModbusPdu, *, garbled: bool, stranger: ModbusPdu | None) -> LinkError:
+    def _no_answer(self, request: ModbusPdu, *, garbled: bool, foreign_reply: ModbusPdu | None) -> LinkError:
         source = f"unit {request.dev_id} at {self.address}"
         other_framing = f"the converter needs {'tcp' if self._is_rtu else 'rtu-tcp'}:// in the URL"
         if isinstance(self.address, SerialAddress):
             causes = [f"wrong baud rate or parity (tried {self.address.line})", "A and B are swapped or loose"]
         else:
             causes = [other_framing]
-        if stranger and stranger.transaction_id != request.transaction_id:
+        if foreign_reply and foreign_reply.transaction_id != request.transaction_id:
             return LinkError(f"{source} answered with another transaction id", other_framing, "a second client")
-        if stranger:
+        if foreign_reply:
             return LinkError(f"{source} answered another request", "a second client on the bus", "a very late reply")
         if garbled:
             return LinkError(f"garbled answer from {source}", *causes, "two devices share the unit_id")

@@ -21,7 +21,7 @@ from firmware_bridge.errors import LinkError
 
 KEEPALIVE_S = 15
 LONGEST_RETRY_S = 8
-FAREWELL_S = 1.0
+LAST_WILL_TIMEOUT_S = 1.0
 MAX_PAYLOAD_BYTES = 16_384
 
 Handler = Callable[[bytes], None]
@@ -94,7 +94,7 @@ class MqttLink:
         self._is_open = False
         if self._will and self.is_connected:
             with suppress(RuntimeError):  # The connection broke just now, so the broker sends the will itself.
-                self._client.publish(*self._will, qos=1, retain=True).wait_for_publish(FAREWELL_S)
+                self._client.publish(*self._will, qos=1, retain=True).wait_for_publish(LAST_WILL_TIMEOUT_S)
         self._client.disconnect()
 
     def _on_answer(self, reason: ReasonCode) -> None:

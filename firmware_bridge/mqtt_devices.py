@@ -23,12 +23,12 @@ from firmware_bridge.profiles.schema import Profile
 from firmware_bridge.readings import battery_reading, flag, meter_reading
 
 MISSED_PERIODS = 3
-BATTERY_PATIENCE_S = 6.0
+BATTERY_TIMEOUT_S = 6.0
 POLL_S = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Heard:
+class ReceivedValues:
     values: Values
     at_s: float
 
@@ -41,18 +41,20 @@ class MqttFields(DevicePoints):
     ) -> None:
         """`others` handle further topics."""
         super().__init__(profile)
-        self._patience_s = patience_s
+        self._timeout_s = patience_s
         self._clock = clock
         self._topics = {name: field.topic.replace("{topic}", address.topic) for name, field in profile.fields.items()}
-        self._latest: dict[str, Heard | None] = dict.fromkeys(self._topics.values())
+        self._latest: dict[str, ReceivedValues | None] = dict.fromkeys(self._topics.values())
         self._flaws: dict[str, str] = {}
         self._opened_s: float | None = None
-        self.link = MqttLink(address, {topic: partial(self._hear, topic) for topic in self._latest} | dict(others))
+        self.link = MqttLink(
+            address, {topic: partial(self._on_message, topic) for topic in self._latest} | dict(others)
+        )
 
     def __str__(self) -> str:
         return f"the message on {' and '.join(self._latest)}"
 
-    def latest(self) -> list[Heard]:
+    def latest(self) -> list[ReceivedValues]:
         """One for each topic. Never waits."""
         self.link.open()
         if self._opened_s is None:
@@ -60,25 +62,25 @@ class MqttFields(DevicePoints):
         if failure := self.link.failure:
             raise failure.with_traceback(None)
         messages = []
-        for topic, heard in list(self._latest.items()):
-            if not heard or self._clock.monotonic() - heard.at_s > self._patience_s:
+        for topic, received in list(self._latest.items()):
+            if not received or self._clock.monotonic() - received.at_s > self._timeout_s:
                 raise self._silence(topic, self._clock.monotonic() - self._opened_s)
-            messages.append(heard)
+            messages.append(received)
         return messages
 
     def _silence(self, topic: str, listened_s: float) -> DeviceError:
         if flaw := self._flaws.get(topic):
             return ReadingError(f"the message on {topic} cannot be used", flaw)
-        if listened_s <= self._patience_s:
+        if listened_s <= self._timeout_s:
             return NoSampleYetError(f"no message on {topic} yet")
         return LinkError(
-            f"nothing was published on {topic} for {self._patience_s:g} s",
+            f"nothing was published on {topic} for {self._timeout_s:g} s",
             "wrong topic",
             "the device publishes too seldom, or only on change",
             "the broker does not let this user read the topic",
         )
 
-    def _hear(self, topic: str, payload: bytes) -> None:
+    def _on_message(self, topic: str, payload: bytes) -> None:
         """This runs on the link's thread, and only swaps references."""
         try:
             document = json.loads(payload)
@@ -94,11 +96,11 @@ class MqttFields(DevicePoints):
         if missing:
             self._flaws[topic] = f"it has no value at {', '.join(fields[name].path or 'its top' for name in missing)}"
         else:
-            self._latest[topic], self._flaws[topic] = Heard(values, self._clock.monotonic()), ""
+            self._latest[topic], self._flaws[topic] = ReceivedValues(values, self._clock.monotonic()), ""
 
 
-def _merged(messages: list[Heard]) -> Values:
-    return {name: value for heard in messages for name, value in heard.values.items()}
+def _merged(messages: list[ReceivedValues]) -> Values:
+    return {name: value for received in messages for name, value in received.values.items()}
 
 
 class MqttMeter:
@@ -107,14 +109,16 @@ class MqttMeter:
         self._formulas = profile.read
         self._fields = MqttFields(profile, address, MISSED_PERIODS * profile.period_s, clock, {})
         self._clock = clock
-        self._last_read: list[Heard] = []
+        self._last_read: list[ReceivedValues] = []
 
     def read(self) -> MeterReading:
         """The latest message. Never waits for one."""
         messages = self._fields.latest()
         reading = meter_reading(self._formulas, _merged(messages), self._fields)
         fresh, self._last_read = messages != self._last_read, messages
-        return replace(reading, fresh=fresh, age_s=self._clock.monotonic() - max(heard.at_s for heard in messages))
+        return replace(
+            reading, fresh=fresh, age_s=self._clock.monotonic() - max(received.at_s for received in messages)
+        )
 
     def close(self) -> None:
         self._fields.link.close()
@@ -124,8 +128,8 @@ class MqttBattery:
     def __init__(self, profile: BatteryProfile, address: BrokerAddress, clock: Clock) -> None:
         self._profile = profile
         self._command_topic = f"{address.topic}/command"
-        others = {self._command_topic: self._hear_command}
-        self._fields = MqttFields(profile, address, BATTERY_PATIENCE_S, clock, others)
+        others = {self._command_topic: self._on_command}
+        self._fields = MqttFields(profile, address, BATTERY_TIMEOUT_S, clock, others)
         self._clock = clock
         self._sender = secrets.token_hex(4)
         self._taken_s: float | None = None
@@ -153,7 +157,7 @@ class MqttBattery:
 
     def hand_back(self, settings: Settings) -> None:
         self._taken_s = None
-        deadline_s = self._clock.monotonic() + BATTERY_PATIENCE_S
+        deadline_s = self._clock.monotonic() + BATTERY_TIMEOUT_S
         self._send(None)  # An adapter that has stopped reporting may still be listening.
         messages = self._next_state(after=[], deadline_s=deadline_s)
         self._send(None)
@@ -163,7 +167,7 @@ class MqttBattery:
     def close(self) -> None:
         self._fields.link.close()
 
-    def _next_state(self, after: list[Heard], deadline_s: float) -> list[Heard]:
+    def _next_state(self, after: list[ReceivedValues], deadline_s: float) -> list[ReceivedValues]:
         while self._clock.monotonic() < deadline_s:
             with suppress(NoSampleYetError):
                 if set(messages := self._fields.latest()).isdisjoint(after):
@@ -179,17 +183,17 @@ class MqttBattery:
         command = {"power_w": power_w, "expires_in_s": self._profile.timeout_s, "sender": self._sender}
         self._fields.link.publish(self._command_topic, json.dumps(command))
 
-    def _hear_command(self, payload: bytes) -> None:
+    def _on_command(self, payload: bytes) -> None:
         if self._sender.encode() not in payload:
             self._has_rival = True
 
-    def _is_steered(self, messages: list[Heard]) -> bool | None:
+    def _is_steered(self, messages: list[ReceivedValues]) -> bool | None:
         return flag(self._profile.read.steered, _merged(messages))
 
-    def _control(self, messages: list[Heard]) -> Control:
+    def _control(self, messages: list[ReceivedValues]) -> Control:
         if self._taken_s is None:
             return Control.FREE
         if self._has_rival:
             return Control.OVERWRITTEN
-        has_had_time = min(heard.at_s for heard in messages) - self._taken_s > BATTERY_PATIENCE_S
+        has_had_time = min(received.at_s for received in messages) - self._taken_s > BATTERY_TIMEOUT_S
         return Control.LOST if has_had_time and not self._is_steered(messages) else Control.HELD

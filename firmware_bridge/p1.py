@@ -7,7 +7,7 @@ Luxembourg and parts of Austria send each telegram inside an encrypted frame.
 import re
 
 from firmware_bridge import dlms_cipher
-from firmware_bridge.telegrams import EXPORT, IMPORT, NET, Flaw, ReflectedCrc16, Telegram, net_power
+from firmware_bridge.telegrams import EXPORT, IMPORT, NET, Defect, ReflectedCrc16, Telegram, net_power
 
 MAX_TELEGRAM_BYTES = 16384
 MAX_ENCRYPTED_BYTES = 4096
@@ -30,50 +30,50 @@ class P1Parser:
         self._key = key
         self._pending = b""
 
-    def feed(self, data: bytes) -> list[Telegram | Flaw]:
+    def feed(self, data: bytes) -> list[Telegram | Defect]:
         stream = self._pending + data
-        telegrams: list[Telegram | Flaw] = []
+        telegrams: list[Telegram | Defect] = []
         while (frame := dlms_cipher.HEADER.search(stream)) and (end := dlms_cipher.frame_end(frame)) <= len(stream):
             telegrams.append(self._open(frame))
             # A frame that was cut short runs into the next one, so that is looked for inside it.
-            stream = stream[frame.end() if isinstance(telegrams[-1], Flaw) else end :]
+            stream = stream[frame.end() if isinstance(telegrams[-1], Defect) else end :]
         if frame and end - frame.start() > MAX_ENCRYPTED_BYTES:
             stream = stream[frame.end() :]
         if untitled := UNTITLED_CIPHER.search(stream):
-            telegrams.append(Flaw.UNKNOWN_CIPHER)
+            telegrams.append(Defect.UNKNOWN_CIPHER)
             stream = stream[untitled.end() :]
         plain, consumed = _plain_telegrams(stream)
         self._pending = stream[consumed:][-MAX_TELEGRAM_BYTES:]
         return telegrams + plain
 
-    def _open(self, frame: re.Match[bytes]) -> Telegram | Flaw:
+    def _open(self, frame: re.Match[bytes]) -> Telegram | Defect:
         if self._key is None:
-            return Flaw.NO_KEY
+            return Defect.NO_KEY
         text = dlms_cipher.decrypt(frame, self._key)
         if not HEADER.match(text):
-            return Flaw.WRONG_KEY
+            return Defect.WRONG_KEY
         telegrams, _ = _plain_telegrams(text + b"\r\n", needs_crc=True)
-        return telegrams[0] if telegrams else Flaw.DAMAGED
+        return telegrams[0] if telegrams else Defect.DAMAGED
 
 
-def _plain_telegrams(stream: bytes, *, needs_crc: bool = False) -> tuple[list[Telegram | Flaw], int]:
+def _plain_telegrams(stream: bytes, *, needs_crc: bool = False) -> tuple[list[Telegram | Defect], int]:
     """The telegrams in `stream`, and how much of it they use up."""
     text, start = stream.translate(WITHOUT_PARITY), 0
-    telegrams: list[Telegram | Flaw] = []
+    telegrams: list[Telegram | Defect] = []
     for end in END.finditer(text):
         if headers := list(HEADER.finditer(text, start, end.start())):
             span = slice(headers[-1].start(), end.start(1))
             body = stream[span]
             if body[0] & 0x80:  # A 7E1 line that is read as 8N1, as by most network bridges, keeps its parity bits.
                 body = b"" if any(byte.bit_count() % 2 for byte in body) else text[span]
-            telegrams.append(_parse(body, end[1], needs_crc) if body else Flaw.DAMAGED)
+            telegrams.append(_parse(body, end[1], needs_crc) if body else Defect.DAMAGED)
         start = end.end()
     return telegrams, start
 
 
-def _parse(body: bytes, checksum: bytes, needs_crc: bool) -> Telegram | Flaw:
+def _parse(body: bytes, checksum: bytes, needs_crc: bool) -> Telegram | Defect:
     if (checksum or needs_crc or VERSION_WITH_CRC.search(body)) and not _is_intact(body, checksum):
-        return Flaw.DAMAGED
+        return Defect.DAMAGED
     lines = POWER.findall(body)
     watts = {int(code): float(number) * (1000 if kilo else 1) for code, _, number, kilo in lines}
     # EasyMeter sends signed figures under the longer form of the import codes.

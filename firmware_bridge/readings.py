@@ -1,8 +1,10 @@
-"""From a device's values to a reading, by its profile's formulas."""
+"""From a device's values to a reading, by its profile's formulas; and the meter that is polled for them."""
 
+from firmware_bridge.clock import Clock
 from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, MeterReading
 from firmware_bridge.formula import Formula, Values
-from firmware_bridge.points import DevicePoints
+from firmware_bridge.points import DevicePoints, PolledPoints
+from firmware_bridge.profiles import MeterProfile
 from firmware_bridge.profiles.schema import BatteryProfile, MeterFormulas
 
 
@@ -56,3 +58,23 @@ def _percent(formula: Formula | None, values: Values) -> float | None:
     """A limit of 0 is none: it is also what a register reads that the firmware does not use."""
     percent = formula(values) if formula else None
     return percent if percent and 0 < percent <= 100 else None
+
+
+class PolledMeter:
+    def __init__(self, profile: MeterProfile, points: PolledPoints, clock: Clock) -> None:
+        assert profile.read, "every polled meter has formulas"
+        self._formulas = profile.read
+        self._points = points
+        # These may go beyond the formulas: a voltage shows that the meter is alive while power stands still.
+        self._names = frozenset(name for name, point in profile.points.items() if not point.write_only)
+        self._clock = clock
+        self._sample: Values = {}
+        self._sampled_s = 0.0
+
+    def read(self) -> MeterReading:
+        values = self._points.poll(self._names)
+        reading = meter_reading(self._formulas, values, self._points)
+        now_s = self._clock.monotonic()
+        if fresh := values != self._sample:
+            self._sample, self._sampled_s = values, now_s
+        return MeterReading(reading.power_w, reading.phases_w, fresh, now_s - self._sampled_s)

@@ -1,7 +1,8 @@
 """A profile's registers on one Modbus device: read in few requests, scaled, and written by name."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import struct
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from firmware_bridge.errors import WRONG_PROFILE, AbsentError, DeviceError, LinkError, ReadingError, RefusedError
@@ -10,7 +11,6 @@ from firmware_bridge.modbus import WRONG_UNIT, ModbusLink, Unit
 from firmware_bridge.points import PolledPoints
 from firmware_bridge.profiles.schema import Profile, Register
 from firmware_bridge.sunspec import discover_models
-from firmware_bridge.words import decode, encode
 
 RETRY_ABSENT_S = 60.0
 REFRESH_BUDGET_S = 0.25
@@ -19,6 +19,12 @@ MOST_IN_A_REQUEST = 125
 MAX_SCALE_FACTOR = 10
 SMALLEST_TRUE_VALUE, LARGEST_TRUE_VALUE = 1e-9, 1e12
 """A float that is read with its words swapped is seldom within these."""
+
+FORMATS = {"u16": ">H", "i16": ">h", "u32": ">I", "i32": ">i", "f32": ">f"}
+NOT_IMPLEMENTED = {"u16": 0xFFFF, "i16": -0x8000, "u32": 0xFFFF_FFFF, "i32": -0x8000_0000}
+"""SunSpec's markers, which most other makers use too."""
+OVERFLOW_HIGH_WORD = 0x7FFF
+"""Carlo Gavazzi's marker in a signed number. No true reading comes near it."""
 
 
 @dataclass
@@ -201,16 +207,37 @@ def _span(register: Register) -> tuple[int, int]:
 
 
 def _blocks(registers: Iterable[tuple[str, Register]], max_read: int, max_skip: int) -> list[Block]:
-    def manner(register: Register) -> tuple[float, bool, str]:
+    def access(register: Register) -> tuple[float, bool, str]:
         return register.every_s, register.optional, register.table
 
     blocks: list[Block] = []
-    for name, register in sorted(registers, key=lambda item: (manner(item[1]), _span(item[1]))):
+    for name, register in sorted(registers, key=lambda item: (access(item[1]), _span(item[1]))):
         start, end = _span(register)
-        last = blocks[-1] if blocks and manner(blocks[-1].first) == manner(register) else None
+        last = blocks[-1] if blocks and access(blocks[-1].first) == access(register) else None
         if last and start - last.end <= max_skip and end - last.start <= max_read:
             last.end = max(last.end, end)
             last.registers[name] = register
         else:
             blocks.append(Block(start, end, {name: register}))
     return blocks
+
+
+def decode(kind: str, words: Sequence[int], word_order: str, markers: Container[float] | None = None) -> float | None:
+    """`markers` stand for "no value" in place of the usual ones."""
+    ordered = words if word_order == "high-first" else words[::-1]
+    (number,) = struct.unpack(FORMATS[kind], struct.pack(f">{len(words)}H", *ordered))
+    if markers is None:
+        is_marker = number == NOT_IMPLEMENTED.get(kind) or (kind.startswith("i") and ordered[0] == OVERFLOW_HIGH_WORD)
+    else:
+        is_marker = number in markers
+    return None if is_marker or not math.isfinite(number) else float(number)
+
+
+def encode(kind: str, number: float, word_order: str) -> tuple[int, ...]:
+    """Raises ValueError rather than let a number wrap around."""
+    try:
+        packed = struct.pack(FORMATS[kind], number if kind == "f32" else round(number))
+    except (struct.error, OverflowError) as error:
+        raise ValueError(f"out of range for {kind}") from error
+    words = struct.unpack(f">{len(packed) // 2}H", packed)
+    return words if word_order == "high-first" else words[::-1]

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from firmware_bridge.telegrams import NET, Flaw, Telegram, crc16_ccitt, ends_with_x25, net_power
+from firmware_bridge.telegrams import NET, Defect, Telegram, crc16_ccitt, ends_with_x25, net_power
 
 ESCAPE = b"\x1b" * 4
 START = ESCAPE + b"\x01" * 4
@@ -65,7 +65,7 @@ class SmlParser:
         self._pending = b""
         self._sends_signs = False
 
-    def feed(self, data: bytes) -> list[Telegram | Flaw]:
+    def feed(self, data: bytes) -> list[Telegram | Defect]:
         stream, consumed = self._pending + data, 0
         telegrams = []
         for end in END.finditer(stream):
@@ -75,9 +75,9 @@ class SmlParser:
         self._pending = stream[consumed:][-MAX_FRAME_BYTES:]
         return telegrams
 
-    def _telegram(self, frame: bytes) -> Telegram | Flaw:
+    def _telegram(self, frame: bytes) -> Telegram | Defect:
         if (entries := _parse(frame)) is None:
-            return Flaw.DAMAGED
+            return Defect.DAMAGED
         exporting = _is_exporting(entries)
         watts = _powers(entries, exporting)
         # The status word can lag behind the power, so a meter that has shown a sign is taken at its word.

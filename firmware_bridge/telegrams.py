@@ -17,7 +17,7 @@ class Telegram:
     phases_w: tuple[float, ...] = ()
 
 
-class Flaw(Enum):
+class Defect(Enum):
     """Why a whole telegram gave no reading."""
 
     DAMAGED = "damaged"
@@ -29,11 +29,11 @@ class Flaw(Enum):
 
 
 class Parser(Protocol):
-    def feed(self, data: bytes) -> list[Telegram | Flaw]:
+    def feed(self, data: bytes) -> list[Telegram | Defect]:
         """Take the next bytes, cut anywhere, and give the telegrams that they complete. Never raises."""
 
 
-def net_power(watts: Mapping[int, float], exporting: bool | None = None) -> Telegram | Flaw:
+def net_power(watts: Mapping[int, float], exporting: bool | None = None) -> Telegram | Defect:
     """The reading in a telegram's powers, which are by OBIS quantity.
 
     `exporting` is what its status word says. That gives the direction of a figure which is sent without a sign.
@@ -47,9 +47,9 @@ def net_power(watts: Mapping[int, float], exporting: bool | None = None) -> Tele
     if NET in watts or (phases_w and (magnitude_w is None or min(phases_w) < 0)):
         power_w = watts.get(NET, sum(phases_w))
     elif magnitude_w is None:
-        return Flaw.UNSIGNED if watts.keys() & PHASE_IMPORTS else Flaw.NO_POWER
+        return Defect.UNSIGNED if watts.keys() & PHASE_IMPORTS else Defect.NO_POWER
     elif magnitude_w >= 0 and exporting is None:
-        return Flaw.UNSIGNED
+        return Defect.UNSIGNED
     else:
         power_w = magnitude_w
     if exporting and power_w > 0:

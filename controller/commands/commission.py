@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from controller.config import load_config
     from controller.field.commission import commission
-    from controller.field.exercise import PULSE_W
     from controller.field.findings import report
+    from controller.field.pulse_test import PULSE_W
     from controller.field.review import where
     from controller.service.control import ownership
     from controller.service.state_dir import StateDir

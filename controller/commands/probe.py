@@ -22,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from controller.config import load_config
     from controller.field.findings import report
-    from controller.field.price_check import check_prices
-    from controller.field.probe import Probe, check_broker, watch_service
+    from controller.field.probe import Probe, check_broker, check_prices, watch_service
     from controller.service.control import ask, ownership
     from controller.service.state_dir import StateDir
     from controller.service.status import Mode

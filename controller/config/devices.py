@@ -71,7 +71,7 @@ class BatterySection(Section):
     A login goes [in it](devices.md#addresses)."""
     unit_id: UnitId | None = None
     """Its Modbus address. The default is the profile's."""
-    capacity_kwh: Annotated[Number, between(0.2, 200, slip=("watt-hours", 1000))]
+    capacity_kwh: Annotated[Number, between(0.2, 200, wrong_unit=("watt-hours", 1000))]
     """The nameplate energy, from 0% to 100% of charge."""
     max_charge_kw: Kilowatts = Field(None, validate_default=True)
     """The most AC power to charge with. Required, except that a plug-in battery defaults to 0.8."""
@@ -83,13 +83,13 @@ class BatterySection(Section):
     """The top of the charge window. Only the full charge that balances the cells goes above it."""
     backup_reserve_percent: Percent = 0
     """The charge that is kept for power cuts and never spent on privacy."""
-    round_trip_efficiency: Annotated[Number, between(0.5, 1, slip=("a percentage", 100))] = 0.9
+    round_trip_efficiency: Annotated[Number, between(0.5, 1, wrong_unit=("a percentage", 100))] = 0.9
     """AC energy out for AC energy in, as a fraction."""
     idle_loss_w: Annotated[Number, between(0, 500)] = 30
     """What the inverter uses by being awake. It enters cost figures only."""
     inverter_kw: Kilowatts | None = None
     """A hybrid inverter's AC rating, which solar and battery share."""
-    lag_s: Annotated[Number, between(0, 30, slip=("milliseconds", 1000))] | None = None
+    lag_s: Annotated[Number, between(0, 30, wrong_unit=("milliseconds", 1000))] | None = None
     """How long the battery takes to follow a command. The default is what `loadveil commission` measured, or 3."""
     balance_every_days: Annotated[Number, between(0, 365)] = 14
     """The mean time between the full charges that balance the cells; 0 for none."""

@@ -81,7 +81,7 @@ def parse_config(text: str, path: Path, *, steering: bool = True) -> Config:
         raise ConfigError(path, _mistakes(error.errors())) from None
 
 
-def salvaged_state_dir(path: Path) -> Path | None:
+def state_dir_of_broken_config(path: Path) -> Path | None:
     """The `state_dir` line of a config that is broken elsewhere."""
     with suppress(InputError, ValueError):
         if line := re.search(r"^[ \t]*state_dir[ \t]*=[^\r\n]*", read_text(path), re.MULTILINE):

@@ -94,7 +94,7 @@ class SiteSection(Section):
     or `meter_nets_phases = false`."""
     meter_nets_phases: Flag = True
     """Whether the utility meter offsets export on one phase against import on another."""
-    export_limit_kw: Annotated[Number, between(0, 60, slip=("watts", 1000))] | None = None
+    export_limit_kw: Annotated[Number, between(0, 60, wrong_unit=("watts", 1000))] | None = None
     """The most that the grid operator lets the site export."""
     grid_charging: Flag = True
     """Whether the battery may charge from the grid. Without that, it hides far less on dull days."""
@@ -158,7 +158,7 @@ class TariffSection(Section):
     """Taken off `dynamic_feed_in`."""
     currency: Text | None = None
     """What the prices are in, such as `EUR`. It only labels figures."""
-    cost_weight: Annotated[Number, between(0, 1, slip=("a percentage", 100))] = 0.5
+    cost_weight: Annotated[Number, between(0, 1, wrong_unit=("a percentage", 100))] = 0.5
     """From 0, privacy only, to 1, cost only. 0.5 keeps most of the battery's savings, and holds with no tariff too."""
 
     @field_validator("periods")

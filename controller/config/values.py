@@ -37,14 +37,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"did you mean {match!r}?" if match else f"choose from {', '.join(choices)}"
 
 
-def between(low: float, high: float, *, slip: tuple[str, float] | None = None) -> AfterValidator:
-    """A range. `slip` names the unit that people write by mistake, and how many of it make one of the right unit."""
+def between(low: float, high: float, *, wrong_unit: tuple[str, float] | None = None) -> AfterValidator:
+    """A range. `wrong_unit` is one that people write by mistake, with how many of it make one of the right unit."""
 
     def check(value: Any) -> Any:
         if low <= value <= high:
             return value
-        if slip and low * slip[1] <= value <= high * slip[1]:
-            raise ValueError(f"{value:g} looks like {slip[0]}: write {value / slip[1]:g}")
+        if wrong_unit and low * wrong_unit[1] <= value <= high * wrong_unit[1]:
+            raise ValueError(f"{value:g} looks like {wrong_unit[0]}: write {value / wrong_unit[1]:g}")
         raise ValueError(f"must be from {low:g} to {high:g}")
 
     return AfterValidator(check)
@@ -96,6 +96,6 @@ Flag = Annotated[bool, Strict()]
 Text = Annotated[StrictStr, AfterValidator(_legible)]
 Location = Annotated[Path, BeforeValidator(_from_config_folder)]
 PriceSource = Annotated[Text, AfterValidator(_url_or_from_config_folder)]
-Kilowatts = Annotated[Number, between(0.05, 60, slip=("watts", 1000))]
+Kilowatts = Annotated[Number, between(0.05, 60, wrong_unit=("watts", 1000))]
 Percent = Annotated[Number, between(0, 100), AfterValidator(_not_a_fraction)]
 Price = Annotated[Number, between(-10_000, 10_000)]

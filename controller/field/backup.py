@@ -121,7 +121,7 @@ def _restore_state(backup: Backup, in_the_way: list[str]) -> list[Path]:
         database.write(state)
         with closing(Store(state)) as store:
             events, now_s = EventLog(state, store), time.time()
-            seen_s = min(store.memo.running_at_s or now_s, now_s)
+            seen_s = min(store.persistent.running_at_s or now_s, now_s)
             events.end_run(seen_s, None)
             events.add(
                 Event(seen_s, now_s, EventKind.RESTORE, f"the state was restored from the backup of {backup.made}")

@@ -1,18 +1,26 @@
 """Reads the configured devices, and says what stands in the way. It never writes to them."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
+from datetime import datetime, tzinfo
+from itertools import pairwise
+
+import numpy as np
 
 from controller.config import Config
 from controller.config.devices import BatterySection
+from controller.config.prices import days_around, read_prices
 from controller.core.big_loads import METER_TOLERANCE_KW
-from controller.field import pace
+from controller.core.tariff import PriceSeries
+from controller.errors import InputError
 from controller.field.findings import Finding, Grade
 from controller.field.review import unit_id, where
 from controller.field.search import Device, find_link, other_word_order
+from controller.prices.published import WHOLESALE_ONLY, PriceBasis, PublishedPrices
 from controller.service import faults
 from controller.service.control import ask
+from controller.service.protection import PROMPT_METER_S
 from controller.service.sensor import SLOWEST_METER_S
 from controller.service.state_dir import StateDir
 from firmware_bridge.address import bus_of
@@ -39,6 +47,9 @@ WHY_TOO_MUCH = (
     "wrong profile, or current transformer ratio",
     "if solar that the battery does not report is feeding that load, all is well: probe again after dark",
 )
+
+LIKELY_RATIO = 10
+"""A mean price further than this from the fixed price suggests cents, MWh or another currency."""
 
 
 class Probe:
@@ -77,11 +88,11 @@ class Probe:
         if isinstance(error, ReadingError):
             swapped = other_word_order(section)
             if section.profile.protocol == "modbus" and self._answers(swapped.section):
-                return swapped.slips
+                return swapped.mistakes
         elif not isinstance(error, PortError) and section.profile.protocol not in ("http", "mqtt"):
             self._say(f"  {error}; trying other settings, read only")
             if guess := find_link(section, self._neighbours_ids(section), self._answers):
-                return guess.slips
+                return guess.mistakes
             return (*error.causes, "wrong port: this one leads to another device", *setup)
         return (*error.causes, *setup)
 
@@ -116,7 +127,7 @@ class Probe:
         excesses_w: list[float] = []
         with Bridge(self._clock, self._opener) as bridge:
             readers = {table: _reader(bridge, section) for table, section in devices.items()}
-            while ticks < seconds or ("meter" in devices and ticks < WATCH_S and not pace.period_s(fresh_times_s)):
+            while ticks < seconds or ("meter" in devices and ticks < WATCH_S and not sample_period_s(fresh_times_s)):
                 self._clock.sleep(max(started_s + ticks - self._clock.monotonic(), 0.0))
                 now_s, ticks = self._clock.monotonic(), ticks + 1
                 readings = _read_all(readers, errors)
@@ -168,8 +179,8 @@ def _describe(table: str, reading: Reading) -> str:
 
 
 def _judge_meter(fresh_times_s: list[float], watched_s: int) -> Finding:
-    if period_s := pace.period_s(fresh_times_s):
-        return pace.judge_pace(period_s)
+    if period_s := sample_period_s(fresh_times_s):
+        return judge_sample_period(period_s)
     return Finding(
         Grade.FIX,
         f"the meter's reading hardly changed in {watched_s} s, so it may be too slow to control from",
@@ -221,7 +232,7 @@ def watch_service(state: StateDir, seconds: int, clock: Clock, say: Callable[[st
     if is_doubted:
         yield Finding(Grade.FIX, "[big_load_meter] has read more than the whole home uses", WHY_TOO_MUCH)
     if period_s:
-        yield pace.judge_pace(period_s)
+        yield judge_sample_period(period_s)
 
 
 def check_broker(config: Config, clock: Clock) -> Iterator[Finding]:
@@ -234,3 +245,51 @@ def check_broker(config: Config, clock: Clock) -> Iterator[Finding]:
             yield Finding.of("[mqtt]", error)
         else:
             yield Finding(Grade.OK, "[mqtt] the broker lets us in")
+
+
+def sample_period_s(fresh_times_s: Sequence[float]) -> float | None:
+    """At best, since a steady load can hide a Modbus meter's samples. The first may have been old when it was read."""
+    return min((later - earlier for earlier, later in pairwise(fresh_times_s[1:])), default=None)
+
+
+def judge_sample_period(seconds: float) -> Finding:
+    pace = f"the meter gives a new reading every {max(seconds, 1):.0f} s"
+    if seconds > SLOWEST_METER_S:
+        return Finding(Grade.FIX, f"{pace}, which is too slow to control from", faults.METER_SLOW.hints)
+    if seconds > PROMPT_METER_S:
+        return Finding(Grade.NOTE, f"{pace}, so each change of load shows for that long")
+    return Finding(Grade.OK, pace)
+
+
+def check_prices(config: Config, now_s: float) -> Iterator[Finding]:
+    if (section := config.tariff) is None:
+        return
+    zone, tariff, published = config.timezone(), section.tariff(), dict[str, PublishedPrices]()
+    for source in section.sources:
+        try:
+            published[source] = read_prices(source, zone, days_around(now_s))
+        except InputError as error:
+            yield Finding(Grade.FIX, f"[tariff] {error}")
+    section.apply(published, tariff)
+    if prices := published.get(section.dynamic_prices or ""):
+        yield _coverage("dynamic_prices", prices, tariff.series, now_s, zone)
+        if prices.basis is PriceBasis.WHOLESALE and not section.charge_per_kwh:
+            yield Finding(Grade.NOTE, f"[tariff] {WHOLESALE_ONLY}", ("set charge_per_kwh and vat_percent",))
+        mean, fixed = np.abs(tariff.series.price).mean(), np.mean([abs(price) for _, price in tariff.periods])
+        if fixed and not fixed / LIKELY_RATIO < mean < fixed * LIKELY_RATIO:
+            message = f"[tariff] the dynamic prices average {mean:.4g} per kWh, and the fixed ones {fixed:.4g}"
+            yield Finding(Grade.NOTE, message, ("both must be in one currency, and not in cents",))
+    if prices := published.get(section.dynamic_feed_in or ""):
+        yield _coverage("dynamic_feed_in", prices, tariff.feed_in_series, now_s, zone)
+
+
+def _coverage(key: str, published: PublishedPrices, paid: PriceSeries, now_s: float, zone: tzinfo) -> Finding:
+    def shown(time_s: float) -> str:
+        return f"{datetime.fromtimestamp(time_s, zone):%F %R}" if np.isfinite(time_s) else "further notice"
+
+    origin = published.feed + (f" ({published.unit})" if published.unit else "")
+    found = f"[tariff] {key}: {origin} has prices from {shown(paid.start_s[0])} until {shown(paid.end_s[-1])}"
+    if np.isnan(price := paid.at(np.array(now_s))):
+        hints = ("the URL has dates of its own: leave them out", "the file is out of date", "the clock is wrong")
+        return Finding(Grade.FIX, f"{found}, but none for now", hints)
+    return Finding(Grade.OK, f"{found}; a kWh now comes to {price:.4g}")

@@ -1,4 +1,4 @@
-"""When a device cannot be read, tries the usual slips one by one, to name the one that was made.
+"""When a device cannot be read, tries the usual mistakes one by one, to name the one that was made.
 
 It only reads, and only on the configured port or connection.
 """
@@ -24,15 +24,15 @@ TIMEOUT_SHARE = 0.4
 @dataclass(frozen=True)
 class Guess:
     section: Device
-    slips: tuple[str, ...]
+    mistakes: tuple[str, ...]
     """Each names what was wrong, and what to write instead."""
 
 
 def find_link(section: Device, taken_ids: set[int], answers: Callable[[Device], bool]) -> Guess | None:
     """Settings under which the device answers. `taken_ids` belong to the other devices on its bus."""
     timeout_s = TIMEOUT_SHARE * section.profile.reply_timeout_s
-    hasty = section.model_copy(update={"profile": section.profile.model_copy(update={"reply_timeout_s": timeout_s})})
-    for guess in _guesses(Guess(hasty, ()), taken_ids):
+    quick = section.model_copy(update={"profile": section.profile.model_copy(update={"reply_timeout_s": timeout_s})})
+    for guess in _guesses(Guess(quick, ()), taken_ids):
         if answers(guess.section):
             return replace(guess, section=guess.section.model_copy(update={"profile": section.profile}))
     return None
@@ -42,12 +42,12 @@ def other_word_order(section: Device) -> Guess:
     profile = section.profile
     order = "low-first" if profile.word_order == "high-first" else "high-first"
     base = "" if profile.name.endswith(".toml") else f'extends = "{profile.name}" and '
-    slip = f'wrong word order: use a profile file of your own, with {base}word_order = "{order}"'
-    return Guess(section.model_copy(update={"profile": profile.model_copy(update={"word_order": order})}), (slip,))
+    mistake = f'wrong word order: use a profile file of your own, with {base}word_order = "{order}"'
+    return Guess(section.model_copy(update={"profile": profile.model_copy(update={"word_order": order})}), (mistake,))
 
 
 def _guesses(configured: Guess, taken_ids: set[int]) -> Iterator[Guess]:
-    """One slip before two."""
+    """One mistake before two."""
     section = configured.section
     usual_ids = (section.profile.unit_id, *USUAL_UNIT_IDS) if section.profile.protocol == "modbus" else ()
     other_ids = [each for each in dict.fromkeys(usual_ids) if each not in {unit_id(section), *taken_ids}]
@@ -59,23 +59,23 @@ def _guesses(configured: Guess, taken_ids: set[int]) -> Iterator[Guess]:
 
 
 def _with_unit(guess: Guess, unit: int) -> Guess:
-    slip = f"wrong unit id: a device answers as unit {unit}. If it is this one, write unit_id = {unit}"
-    return Guess(guess.section.model_copy(update={"unit_id": unit}), (*guess.slips, slip))
+    mistake = f"wrong unit id: a device answers as unit {unit}. If it is this one, write unit_id = {unit}"
+    return Guess(guess.section.model_copy(update={"unit_id": unit}), (*guess.mistakes, mistake))
 
 
 def _other_links(section: Device) -> Iterator[Guess]:
     address, protocol = section.profile.address(section.url), section.profile.protocol
 
-    def guess(url: str, slip: str) -> Guess:
+    def guess(url: str, mistake: str) -> Guess:
         url += f"&key={address.key.hex()}" if address.key else ""
-        return Guess(section.model_copy(update={"url": url}), (f'{slip}: write url = "{without_login(url)}"',))
+        return Guess(section.model_copy(update={"url": url}), (f'{mistake}: write url = "{without_login(url)}"',))
 
     match address:
         case SerialAddress():
             for line in {"modbus": MODBUS_LINES, "han": HAN_LINES}.get(protocol, TELEGRAM_LINES):
                 if line != address.line:
-                    slip = "wrong baud rate" if line.baud != address.line.baud else "wrong parity"
-                    yield guess(f"{address.scheme}://{quote(address.path, '/:')}?{_options(line)}", slip)
+                    mistake = "wrong baud rate" if line.baud != address.line.baud else "wrong parity"
+                    yield guess(f"{address.scheme}://{quote(address.path, '/:')}?{_options(line)}", mistake)
         case NetworkAddress(scheme="tcp" | "rtu-tcp") if protocol == "modbus":
             yield guess(f"{'rtu-tcp' if address.scheme == 'tcp' else 'tcp'}://{address}", "wrong framing")
 

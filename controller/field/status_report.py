@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from controller.config import ConfigError, load_config
-from controller.config.loader import salvaged_state_dir
+from controller.config.loader import state_dir_of_broken_config
 from controller.config.schema import DEFAULT_STATE_DIR
 from controller.errors import InputError, RunError
 from controller.service.control import ControlRequest, ask, ownership
@@ -31,7 +31,7 @@ def locate_state(config_path: Path) -> StateDir:
         return StateDir(load_config(config_path, steering=False).service.state_dir)
     except ConfigError:
         print(f"Note: {config_path} has mistakes, which `loadveil check` lists.", file=sys.stderr)
-        return StateDir(salvaged_state_dir(config_path) or DEFAULT_STATE_DIR)
+        return StateDir(state_dir_of_broken_config(config_path) or DEFAULT_STATE_DIR)
 
 
 def present_status(state: StateDir, now_s: float) -> tuple[Status, bool]:

@@ -15,7 +15,7 @@ from urllib import request as web
 from urllib.error import HTTPError, URLError
 from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
-from controller.prices.replies import complaint_in
+from controller.prices.replies import error_message_in
 from controller.prices.requests import MAX_REQUESTS, FeedRequest
 from firmware_bridge.address import without_login
 
@@ -91,11 +91,11 @@ class _NoDowngrade(web.HTTPRedirectHandler):
 
 def _why_refused(error: HTTPError) -> str:
     try:
-        complaint = complaint_in(error.read(2**16).decode(errors="replace"))
+        message = error_message_in(error.read(2**16).decode(errors="replace"))
     except (OSError, HTTPException):
-        complaint = ""
+        message = ""
     hint = "; check the token" if error.code in (401, 403) else ""
-    return (complaint or "".join(filter(str.isprintable, error.reason[:100])) or "refused") + hint
+    return (message or "".join(filter(str.isprintable, error.reason[:100])) or "refused") + hint
 
 
 def _why_failed(cause: object) -> str:

@@ -61,10 +61,10 @@ def parse_reply(text: str, home: str | None = None) -> FeedReply:
         raise ValueError(f"{feed}'s reply does not have the usual form") from None
 
 
-def complaint_in(text: str) -> str:
+def error_message_in(text: str) -> str:
     """A feed's own words on why it refused, if the reply has any."""
     try:
-        return _complaint(_document(text))
+        return _error_message(_document(text))
     except ValueError:
         return ""
 
@@ -106,7 +106,7 @@ def _document(text: str) -> Any:
         ) from None
 
 
-def _complaint(document: Any) -> str:
+def _error_message(document: Any) -> str:
     match document:
         case Element():
             return _quoted(document.findtext("{*}Reason/{*}text"))
@@ -116,8 +116,8 @@ def _complaint(document: Any) -> str:
 
 
 def _reader(document: Any, home: str | None) -> tuple[str, Callable[[Any], FeedReply]]:
-    if (complaint := _complaint(document)) and not complaint.startswith(ENTSO_E_HAS_NOTHING):
-        raise ValueError(f"the feed answers: {complaint}")
+    if (message := _error_message(document)) and not message.startswith(ENTSO_E_HAS_NOTHING):
+        raise ValueError(f"the feed answers: {message}")
     match document:
         case Element(tag=tag) if tag.endswith(("Publication_MarketDocument", "Acknowledgement_MarketDocument")):
             return "ENTSO-E", _entso_e

@@ -22,21 +22,21 @@ class Budget:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        self._spent = Counter(store.memo.writes)
+        self._spent = Counter(store.persistent.writes)
         self._counted_to_s = clock.monotonic()
         self.is_low = False
 
     def __call__(self, register: str, storage: Storage) -> bool:
         """Count one write, or refuse it."""
         self.keep_time()
-        memo, spent = self._store.memo, self._spent[register]
+        persistent, spent = self._store.persistent, self._spent[register]
         self.is_low |= spent + 1 >= LOW_AT * DAILY_WRITES[storage]
         if spent >= DAILY_WRITES[storage]:
             return False
-        if spent >= memo.writes.get(register, 0):
-            memo.writes[register] = spent + BOOKED_AT_ONCE[storage]
+        if spent >= persistent.writes.get(register, 0):
+            persistent.writes[register] = spent + BOOKED_AT_ONCE[storage]
             if not self._store.save():
-                memo.writes[register] = spent
+                persistent.writes[register] = spent
                 return False
         self._spent[register] += 1
         return True
@@ -45,17 +45,17 @@ class Budget:
     def lead(self) -> float:
         """How far the busiest setpoint is ahead of an even pace, as a share of its day's writes."""
         busiest = max(self._spent.values(), default=0)
-        return busiest / DAILY_WRITES[Storage.UNKNOWN] - self._store.memo.budget_day_s / DAY_S
+        return busiest / DAILY_WRITES[Storage.UNKNOWN] - self._store.persistent.budget_day_s / DAY_S
 
     def keep_time(self) -> None:
-        memo, now_s = self._store.memo, self._clock.monotonic()
-        memo.budget_day_s += now_s - self._counted_to_s
+        persistent, now_s = self._store.persistent, self._clock.monotonic()
+        persistent.budget_day_s += now_s - self._counted_to_s
         self._counted_to_s = now_s
-        if memo.budget_day_s >= DAY_S:
-            memo.budget_day_s, memo.writes = 0.0, {}
+        if persistent.budget_day_s >= DAY_S:
+            persistent.budget_day_s, persistent.writes = 0.0, {}
             self._spent.clear()
             self.is_low = False
 
     def settle(self) -> None:
         """Return what was booked and not used, before the last save."""
-        self._store.memo.writes = dict(self._spent)
+        self._store.persistent.writes = dict(self._spent)

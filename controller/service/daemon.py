@@ -5,10 +5,12 @@ the watchdog.
 """
 
 import logging
+import os
 import signal
+import socket
 import time
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -22,7 +24,6 @@ from controller.service.control import ControlRequest, serving
 from controller.service.events import Event, EventKind, moment
 from controller.service.faults import ActiveFault
 from controller.service.loop import TICK_S, Loop
-from controller.service.notify import notify
 from controller.service.state_dir import INSTANCE_LOCK, OWNER_LOCK, StateDir
 from controller.service.status import Exposure, Mode, Protection, Status
 from firmware_bridge.bridge import Bridge, open_port
@@ -41,7 +42,7 @@ class Daemon:
         self._status = self._labelled(
             Status(time.time(), Mode.STOOD_DOWN, Protection.NONE, faults.STARTING.message, Exposure.NOT_STEERING)
         )
-        self._news: list[Event] = []
+        self._pending_events: list[Event] = []
         """Events that wait for a loop to store them."""
         self._note(EventKind.START, f"Loadveil {self._version} started, {_in_brief(self.config)}")
         self._requests: deque[ControlRequest] = deque()
@@ -108,10 +109,10 @@ class Daemon:
         with Bridge(time, opener) as bridge, Loop(self.config, bridge, time, settings=self.settings) as loop:
             notify("READY=1")
             while self._config_stands() and self._serve_requests(loop):
-                self._pass_on_news(loop)
+                self._store_events(loop)
                 self._publish(loop.tick())
                 loop.wait_for_tick()
-            self._pass_on_news(loop)
+            self._store_events(loop)
             if not self._must_stop:
                 loop.leaving_for = EventKind.LENT if self._next_config is self.config else None
         self._hand_back_fault = loop.hand_back_fault
@@ -148,11 +149,11 @@ class Daemon:
             self._note(EventKind.RELOAD, f"the config was reloaded, {_in_brief(config)}")
 
     def _note(self, kind: EventKind, message: str) -> None:
-        self._news.append(moment(time.time(), kind, message))
+        self._pending_events.append(moment(time.time(), kind, message))
 
-    def _pass_on_news(self, loop: Loop) -> None:
-        while self._news:
-            loop.events.add(self._news.pop(0))
+    def _store_events(self, loop: Loop) -> None:
+        while self._pending_events:
+            loop.events.add(self._pending_events.pop(0))
 
     def _labelled(self, status: Status) -> Status:
         return replace(status, version=self._version, policy=self.config.privacy.policy)
@@ -167,3 +168,11 @@ class Daemon:
 
 def _in_brief(config: Config) -> str:
     return f"with the policy {config.privacy.policy}" + ", read-only" * config.service.read_only
+
+
+def notify(*assignments: str) -> None:
+    """sd_notify(3). It does nothing outside systemd, and a lost message rightly shows as a missed watchdog."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
+            abstract = "\0" + address[1:] if address.startswith("@") else address
+            channel.sendto("\n".join(assignments).encode(), socket.MSG_DONTWAIT, abstract)

@@ -12,7 +12,7 @@ from controller.service import faults
 from controller.service.faults import ActiveFault
 from controller.service.response import LoopTiming
 from controller.service.sensor import DeviceSample
-from controller.service.signals import Recent, Setpoint
+from controller.service.signals import PowerHistory, Setpoint
 from models.days import DAY_S, HOUR_S
 
 IDLE_W = 60.0
@@ -26,17 +26,17 @@ CAP_MEMORY_S = HOUR_S
 LIMIT_CONFIRMED_S = 120.0
 LIMIT_MEMORY_S = DAY_S
 SAME_PERCENT = 1.5
-HICCUP_WH = 5.0
+TRANSIENT_WH = 5.0
 """A battery that goes this far past an end that is not yet confirmed was not at one after all."""
 ROUND_TRIP = 0.8
 """At worst. A battery that has left its ceiling takes back more than it gave."""
 
 OVERSHOOT = 0.25
-ASTRAY_DOUBT_S = 5.0
-ASTRAY_PATIENCE_S = 25.0
-FORGIVENESS = 0.1
-"""A second of following makes up for this much of a second astray, so a loop that swings is caught too."""
-OPPOSITION = 3
+DEVIATION_ANOMALY_S = 5.0
+DEVIATION_FAULT_S = 25.0
+DEVIATION_DECAY = 0.1
+"""A second of following makes up for this much of a second of deviation, so a loop that swings is caught too."""
+OPPOSITE_WEIGHT = 3
 """A second of doing the very opposite counts this many times."""
 MIRROR_TOLERANCE = 0.3
 LONGEST_STEP_S = 3.0
@@ -55,7 +55,7 @@ class Delivery:
     is_at_floor: bool = False
     """Whether it has lately refused at about the present charge."""
     is_at_ceiling: bool = False
-    puzzled_s: float = -math.inf
+    anomaly_s: float = -math.inf
     """When it last began to do something that a test should look into."""
     verdict: ActiveFault | None = None
 
@@ -79,79 +79,87 @@ class DeliveryMonitor:
         """Each by direction. An end is a cap of nothing, which holds at one state of charge."""
         self._still_w, self._still_since_s = math.nan, 0.0
         self._beyond_end_wh = dict.fromkeys((CHARGING, DISCHARGING), 0.0)
-        self._side, self._short_since_s = 0, 0.0
-        self._failed_sides: set[int] = set()
-        self._astray_s = self._mean_miss_w = self._last_s = 0.0
-        self._puzzled_s = -math.inf
+        self._direction, self._short_since_s = 0, 0.0
+        self._failed_directions: set[int] = set()
+        self._deviating_s = self._mean_miss_w = self._last_s = 0.0
+        self._anomaly_s = -math.inf
 
     def update(
-        self, sample: DeviceSample, load_w: float, sent: Setpoint | None, commanded: Recent, timing: LoopTiming
+        self, sample: DeviceSample, load_w: float, sent: Setpoint | None, commanded: PowerHistory, timing: LoopTiming
     ) -> Delivery:
         elapsed_s, self._last_s = min(sample.at_s - self._last_s, LONGEST_STEP_S), sample.at_s
         verdict = None
         if sent is None:
-            self._still_w, self._astray_s, self._puzzled_s = math.nan, 0.0, -math.inf
+            self._still_w, self._deviating_s, self._anomaly_s = math.nan, 0.0, -math.inf
             self._caps.clear()
         else:
             self._find_shortfall(sample, sent.power_w, timing)
-            verdict = self._judge_straying(sample, load_w, sent, commanded, timing, elapsed_s)
-            if len(self._failed_sides) == 2:
+            verdict = self._judge_deviation(sample, load_w, sent, commanded, timing, elapsed_s)
+            if len(self._failed_directions) == 2:
                 verdict = faults.NOT_FOLLOWING
                 self._ends.clear()
         self._drop_disproved(sample, elapsed_s)
-        sides, ends, soc_percent = (DISCHARGING, CHARGING), self._ends, sample.battery.soc_percent
-        out_w, in_w = (self._caps[side].power_w if side in self._caps else math.inf for side in sides)
+        directions, ends, soc_percent = (DISCHARGING, CHARGING), self._ends, sample.battery.soc_percent
+        out_w, in_w = (
+            self._caps[direction].power_w if direction in self._caps else math.inf for direction in directions
+        )
         floor, ceiling = (
-            ends[side].soc_percent if side in ends and ends[side].is_confirmed else None for side in sides
+            ends[direction].soc_percent if direction in ends and ends[direction].is_confirmed else None
+            for direction in directions
         )
         at_floor, at_ceiling = (
-            side in ends and abs(ends[side].soc_percent - soc_percent) <= SAME_PERCENT for side in sides
+            direction in ends and abs(ends[direction].soc_percent - soc_percent) <= SAME_PERCENT
+            for direction in directions
         )
-        return Delivery(in_w, out_w, floor, ceiling, at_floor, at_ceiling, self._puzzled_s, verdict)
+        return Delivery(in_w, out_w, floor, ceiling, at_floor, at_ceiling, self._anomaly_s, verdict)
 
     def _find_shortfall(self, sample: DeviceSample, asked_w: float, timing: LoopTiming) -> None:
         now_s, battery_w, soc_percent = sample.at_s, sample.battery.power_w, sample.battery.soc_percent
         is_short = abs(asked_w - battery_w) >= max(SHORTFALL_W, SHORTFALL_SHARE * abs(asked_w))
-        side = is_short * (CHARGING if asked_w > battery_w else DISCHARGING)
+        direction = is_short * (CHARGING if asked_w > battery_w else DISCHARGING)
         if not abs(battery_w - self._still_w) < IDLE_W:
-            self._still_w, self._still_since_s, self._side, self._failed_sides = battery_w, now_s, 0, set()
-        if side != self._side:
-            self._side, self._short_since_s = side, now_s
-        if not side or now_s - self._short_since_s < timing.settling_s + WAKING_S * (not self._failed_sides):
+            self._still_w, self._still_since_s, self._direction, self._failed_directions = battery_w, now_s, 0, set()
+        if direction != self._direction:
+            self._direction, self._short_since_s = direction, now_s
+        if not direction or now_s - self._short_since_s < timing.settling_s + WAKING_S * (not self._failed_directions):
             return
-        self._failed_sides.add(side)
-        if side * battery_w <= -IDLE_W:
+        self._failed_directions.add(direction)
+        if direction * battery_w <= -IDLE_W:
             return
-        cap = _Cap(max(side * battery_w, 0.0), soc_percent, now_s, now_s)
-        end = self._ends.get(side)
+        cap = _Cap(max(direction * battery_w, 0.0), soc_percent, now_s, now_s)
+        end = self._ends.get(direction)
         is_known_end = end is not None and cap.power_w < IDLE_W and abs(soc_percent - end.soc_percent) <= SAME_PERCENT
-        if side not in self._caps and not is_known_end:
-            self._puzzled_s = now_s
-        self._caps[side] = cap
+        if direction not in self._caps and not is_known_end:
+            self._anomaly_s = now_s
+        self._caps[direction] = cap
         if cap.power_w < IDLE_W:
-            self._ends[side] = end._replace(last_s=now_s) if end and is_known_end else cap
-            self._beyond_end_wh[side] = 0.0
+            self._ends[direction] = end._replace(last_s=now_s) if end and is_known_end else cap
+            self._beyond_end_wh[direction] = 0.0
 
     def _drop_disproved(self, sample: DeviceSample, elapsed_s: float) -> None:
         now_s, battery = sample.at_s, sample.battery
-        for side, cap in list(self._caps.items()):
-            has_left_end = cap.power_w < IDLE_W and side * (cap.soc_percent - battery.soc_percent) > SAME_PERCENT
-            if side * battery.power_w > cap.power_w + 2 * IDLE_W or has_left_end or now_s - cap.last_s > CAP_MEMORY_S:
-                del self._caps[side]
-        for side, end in list(self._ends.items()):
-            if abs(onward_w := side * battery.power_w) >= IDLE_W:
-                self._beyond_end_wh[side] += min(onward_w, onward_w / ROUND_TRIP) * elapsed_s / HOUR_S
-            was_a_hiccup = not end.is_confirmed and self._beyond_end_wh[side] > HICCUP_WH
-            has_passed = side * (battery.soc_percent - end.soc_percent) > SAME_PERCENT
-            if was_a_hiccup or has_passed or now_s - end.last_s > LIMIT_MEMORY_S:
-                del self._ends[side]
+        for direction, cap in list(self._caps.items()):
+            has_left_end = cap.power_w < IDLE_W and direction * (cap.soc_percent - battery.soc_percent) > SAME_PERCENT
+            if (
+                direction * battery.power_w > cap.power_w + 2 * IDLE_W
+                or has_left_end
+                or now_s - cap.last_s > CAP_MEMORY_S
+            ):
+                del self._caps[direction]
+        for direction, end in list(self._ends.items()):
+            if abs(onward_w := direction * battery.power_w) >= IDLE_W:
+                self._beyond_end_wh[direction] += min(onward_w, onward_w / ROUND_TRIP) * elapsed_s / HOUR_S
+            was_transient = not end.is_confirmed and self._beyond_end_wh[direction] > TRANSIENT_WH
+            has_passed = direction * (battery.soc_percent - end.soc_percent) > SAME_PERCENT
+            if was_transient or has_passed or now_s - end.last_s > LIMIT_MEMORY_S:
+                del self._ends[direction]
 
-    def _judge_straying(
+    def _judge_deviation(
         self,
         sample: DeviceSample,
         load_w: float,
         sent: Setpoint,
-        commanded: Recent,
+        commanded: PowerHistory,
         timing: LoopTiming,
         elapsed_s: float,
     ) -> ActiveFault | None:
@@ -163,13 +171,13 @@ class DeliveryMonitor:
             miss_w = sample.meter.power_w - sent.value_w
             self._mean_miss_w += (miss_w - self._mean_miss_w) * elapsed_s / timing.settling_s
             if min(abs(miss_w), abs(self._mean_miss_w)) < SHORTFALL_W:
-                self._astray_s = 0.0
+                self._deviating_s = 0.0
             commanded_w.append(battery_w - miss_w)
         # A hybrid inverter stores the solar surplus that it could not export, whatever it is told.
         most_w = max(max(commanded_w) * (1 + OVERSHOOT), -load_w, 0.0) + SHORTFALL_W
         least_w = min(min(commanded_w) * (1 + OVERSHOOT), 0.0) - SHORTFALL_W
         if least_w <= battery_w <= most_w:
-            self._astray_s = max(self._astray_s - FORGIVENESS * elapsed_s, 0.0)
+            self._deviating_s = max(self._deviating_s - DEVIATION_DECAY * elapsed_s, 0.0)
             return None
         has_moved = now_s - self._still_since_s < timing.settling_s
         opposes = (
@@ -180,9 +188,12 @@ class DeliveryMonitor:
                 for power_w in commanded.since(now_s - 2 * timing.settling_s)
             )
         )
-        before_s, self._astray_s = self._astray_s, self._astray_s + elapsed_s * (OPPOSITION if opposes else 1)
-        if before_s < ASTRAY_DOUBT_S <= self._astray_s:
-            self._puzzled_s = now_s
-        if self._astray_s <= ASTRAY_PATIENCE_S + timing.settling_s * self._takes_grid_target:
+        before_s, self._deviating_s = (
+            self._deviating_s,
+            self._deviating_s + elapsed_s * (OPPOSITE_WEIGHT if opposes else 1),
+        )
+        if before_s < DEVIATION_ANOMALY_S <= self._deviating_s:
+            self._anomaly_s = now_s
+        if self._deviating_s <= DEVIATION_FAULT_S + timing.settling_s * self._takes_grid_target:
             return None
         return faults.BATTERY_REVERSED if opposes else faults.NOT_FOLLOWING

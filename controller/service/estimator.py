@@ -15,7 +15,7 @@ from controller.service.load import LoadEstimator, PulseDetector, PulsingLoad
 from controller.service.moves import LONGEST_LAG_S
 from controller.service.response import LoopTiming, Response, ResponseMonitor
 from controller.service.sensor import SLOWEST_METER_S, DeviceSample
-from controller.service.signals import Recent, Setpoint
+from controller.service.signals import PowerHistory, Setpoint
 from controller.service.soc import SocEstimator
 from firmware_bridge.devices import BatteryReading
 from models.arrays import Floats
@@ -85,7 +85,7 @@ class Estimate:
         )
 
 
-class MeterPace:
+class MeterSampling:
     """How often the meter gives a new sample, and whether it has stopped."""
 
     def __init__(self, nominal_period_s: float) -> None:
@@ -132,8 +132,8 @@ class Estimator:
         self._battery = config.battery
         self._shares = config.site.battery_shares
         self._takes_grid_target = config.battery.profile.takes == "grid-target"
-        self._measured, self._commanded = Recent(LONGEST_LAG_S), Recent(3 * LONGEST_LAG_S)
-        self._pace = MeterPace(config.meter.profile.period_s)
+        self._measured, self._commanded = PowerHistory(LONGEST_LAG_S), PowerHistory(3 * LONGEST_LAG_S)
+        self._sampling = MeterSampling(config.meter.profile.period_s)
         self._responses = ResponseMonitor(config.battery.profile, lag_s, skew_s)
         self._deliveries = DeliveryMonitor(takes_grid_target=self._takes_grid_target)
         self._loads, self._pulse_detector, self._soc = LoadEstimator(), PulseDetector(), SocEstimator(config.battery)
@@ -155,8 +155,8 @@ class Estimator:
         grid_target_w = sent.value_w if sent and self._takes_grid_target else None
         timing = self.timing
         delay_s = (0.0 if timing.skew_s is None else timing.longest_skew_s) + timing.lag_s * self._takes_grid_target
-        fault = self._pace.update(sample, battery.power_w if grid_target_w is None else grid_target_w, delay_s)
-        period_s = min(self._pace.period_s, SLOWEST_METER_S)
+        fault = self._sampling.update(sample, battery.power_w if grid_target_w is None else grid_target_w, delay_s)
+        period_s = min(self._sampling.period_s, SLOWEST_METER_S)
         self._responses.update(sample, sent, period_s)
         # A battery that holds the meter on a target can keep it from changing at all.
         is_held = grid_target_w is not None and abs(meter.power_w - grid_target_w) < VISIBLE_W
@@ -178,9 +178,9 @@ class Estimator:
             window_kwh=self._window_kwh(delivery),
             is_empty=self._soc.is_empty,
             is_full=self._soc.is_full,
-            meter_period_s=self._pace.period_s,
-            meter_overdue_s=self._pace.overdue_s,
-            meter_is_flat=self._pace.is_flat,
+            meter_period_s=self._sampling.period_s,
+            meter_overdue_s=self._sampling.overdue_s,
+            meter_is_flat=self._sampling.is_flat,
             timing=self.timing,
             response=self._responses.response,
             least_test_w=self._responses.least_test_w,
@@ -210,8 +210,8 @@ class Estimator:
         self._load_w = self._loads.update(meter.power_w, now_s, age_s, self._measured, self._commanded, self.timing)
         self._pulses = self._pulse_detector.update(self._load_w, now_s, period_s, self.timing)
         if self._load_w + (sample.battery.solar_w or 0.0) < -SHORTFALL_W:
-            is_news = now_s - self._generated_s > GENERATION_MEMORY_S
-            self._generating_since_s, self._generated_s = now_s if is_news else self._generating_since_s, now_s
+            is_new = now_s - self._generated_s > GENERATION_MEMORY_S
+            self._generating_since_s, self._generated_s = now_s if is_new else self._generating_since_s, now_s
         battery_w = meter.power_w - self._load_w
         phases = zip(meter.phases_w, self._shares, strict=True) if len(meter.phases_w) == len(self._shares) > 1 else ()
         self._phase_load_w = tuple(phase_w - share * battery_w for phase_w, share in phases)

@@ -35,10 +35,10 @@ class EventLog:
         self._saved_s = -math.inf
 
     def begin_run(self, time_s: float) -> None:
-        if (seen_s := self._store.memo.running_at_s) is not None:  # The last run never got to `end_run`.
+        if (seen_s := self._store.persistent.running_at_s) is not None:  # The last run never got to `end_run`.
             self.end_run(seen_s, EventKind.CRASHED)
         self._end_all_but(time_s, {EventKind.PAUSE})
-        self._store.memo.running_at_s = time_s
+        self._store.persistent.running_at_s = time_s
         self._store.save()
 
     def track(self, time_s: float, faults: Iterable[ActiveFault | None], *, is_paused: bool) -> list[ActiveFault]:
@@ -49,13 +49,13 @@ class EventLog:
         begun = {event.cause: event for event in present if event.cause not in self._lasting}
         for event in begun.values():
             self.add(event)
-        self._store.memo.running_at_s = time_s
+        self._store.persistent.running_at_s = time_s
         return [event.fault for event in begun.values() if event.fault]
 
     def end_run(self, time_s: float, absence: EventKind | None) -> None:
         """The `absence` lasts until the next run begins."""
         self._end_all_but(time_s, {EventKind.PAUSE})
-        self._store.memo.running_at_s = None
+        self._store.persistent.running_at_s = None
         if absence:
             self.add(Event(time_s, None, absence, ABSENCES[absence]))
 

@@ -6,9 +6,9 @@ from collections import deque
 from itertools import pairwise
 from typing import NamedTuple
 
-from controller.service.moves import TELLING_W
+from controller.service.moves import DETECTABLE_W
 from controller.service.response import JITTER_S, LONGEST_SKEW_S, RAMP_S, LoopTiming
-from controller.service.signals import Recent
+from controller.service.signals import PowerHistory
 
 SWING_W = 300.0
 """Less is not worth giving up any hiding for."""
@@ -17,9 +17,9 @@ CYCLE_IN_DEAD_TIMES = 7.0
 """Each edge of a followed load shows in full for a dead time, and then the next shows in reverse. Below about this
 period that adds up to more than the load itself."""
 LONGEST_CYCLE_S = 150.0
-OUTLASTING = 1.3
+PHASE_OVERRUN = 1.3
 CYCLES_KEPT = 8
-FEWEST_EDGES_TO_FORESEE = 5
+FEWEST_EDGES_TO_PREDICT = 5
 
 
 class LoadEstimator:
@@ -35,7 +35,13 @@ class LoadEstimator:
         self._load_w: float | None = None
 
     def update(
-        self, grid_w: float, now_s: float, period_s: float, measured: Recent, commanded: Recent, timing: LoopTiming
+        self,
+        grid_w: float,
+        now_s: float,
+        period_s: float,
+        measured: PowerHistory,
+        commanded: PowerHistory,
+        timing: LoopTiming,
     ) -> float:
         """Take in a fresh meter sample, which tells of some time in the last `period_s`."""
         newest_s = now_s - timing.shortest_skew_s + JITTER_S
@@ -55,7 +61,7 @@ class LoadEstimator:
         likeliest_w = grid_w - measured.at(now_s - (timing.skew_s or 0.0) + 0.25)
         previous_w = likeliest_w if self._load_w is None else self._load_w
         self._load_w = min(max(previous_w, grid_w - high_w), grid_w - low_w)
-        if abs(self._load_w - previous_w) > TELLING_W and timing.skew_s is not None:
+        if abs(self._load_w - previous_w) > DETECTABLE_W and timing.skew_s is not None:
             self._load_w = min(max(likeliest_w, grid_w - high_w), grid_w - low_w)
         return self._load_w
 
@@ -73,10 +79,10 @@ class PulseDetector:
     """A load pulses from the start of its second short cycle, until it stays on or off longer than it lately has."""
 
     def __init__(self) -> None:
-        self._load = Recent(2 * LONGEST_CYCLE_S)
+        self._load = PowerHistory(2 * LONGEST_CYCLE_S)
         self._edges_s: deque[float] = deque(maxlen=2 * CYCLES_KEPT + 1)
         """When the load turned, by turns up and down, for as long as its cycles have been short."""
-        self._rhythm: tuple[float, list[list[float]]] | None = None
+        self._cycle: tuple[float, list[list[float]]] | None = None
         self._direction = 0
         self._extreme_w = math.nan
         self._mean_w = self._duty = math.nan
@@ -93,14 +99,14 @@ class PulseDetector:
                 edges_s.popleft()
             if len(edges_s) > 2:
                 self._average_cycles()
-            self._rhythm = self._find_rhythm()
+            self._cycle = self._find_cycle()
         if len(edges_s) < 3:
             return None
         like_phases_s = [end_s - start_s for start_s, end_s in pairwise(edges_s)][-2::-2]
-        if now_s - edges_s[-1] > OUTLASTING * max(like_phases_s) + period_s + JITTER_S:
+        if now_s - edges_s[-1] > PHASE_OVERRUN * max(like_phases_s) + period_s + JITTER_S:
             return None
         late_s = (timing.skew_s or 0.0) + period_s
-        if (high_share := self._foresee(now_s + late_s)) is None:
+        if (high_share := self._predict(now_s + late_s)) is None:
             samples = self._load.samples_since(edges_s[(len(edges_s) + 1) % 2])
             lowest_w, highest_w = (extreme(watts for _, watts in samples) for extreme in (min, max))
             return PulsingLoad(self._mean_w, lowest_w, highest_w, self._mean_w)
@@ -110,11 +116,11 @@ class PulseDetector:
         mean_w, coming_w = (lowest_w + share * (highest_w - lowest_w) for share in (self._duty, high_share))
         return PulsingLoad(mean_w, lowest_w, highest_w, coming_w)
 
-    def _foresee(self, time_s: float) -> float | None:
+    def _predict(self, time_s: float) -> float | None:
         """How likely the meter is to show the load on at `time_s`, if the load keeps time as a hob does."""
-        if self._rhythm is None:
+        if self._cycle is None:
             return None
-        cycle_s, lasts_s = self._rhythm
+        cycle_s, lasts_s = self._cycle
         # Each earlier cycle has a say, which softens an edge that falls between two samples.
         alike = statistics.fmean(
             (time_s - at_s + 0.5) % cycle_s < (before_s - at_s) % cycle_s
@@ -122,10 +128,10 @@ class PulseDetector:
         )
         return alike if self._direction > 0 else 1 - alike
 
-    def _find_rhythm(self) -> tuple[float, list[list[float]]] | None:
+    def _find_cycle(self) -> tuple[float, list[list[float]]] | None:
         """The cycle of the longest run of regular edges up to now, and when each of them puts the last two edges."""
         edges_s = list(self._edges_s)[::-1]
-        for count in range(len(edges_s), FEWEST_EDGES_TO_FORESEE - 1, -1):
+        for count in range(len(edges_s), FEWEST_EDGES_TO_PREDICT - 1, -1):
             same_s, other_s = edges_s[:count:2], edges_s[1:count:2]
             cycle_s = -statistics.linear_regression(range(len(same_s)), same_s).slope
             lasts_s = [[at_s + age * cycle_s for age, at_s in enumerate(times_s)] for times_s in (same_s, other_s)]

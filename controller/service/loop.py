@@ -16,7 +16,6 @@ from controller.core.snapshot import Limit, Snapshot
 from controller.service import faults, planning
 from controller.service.actuator import Actuator
 from controller.service.budget import Budget
-from controller.service.devices import Devices
 from controller.service.estimator import Estimate, Estimator
 from controller.service.event_log import EventLog
 from controller.service.events import EventKind, moment
@@ -25,7 +24,7 @@ from controller.service.handover import ControlHandover
 from controller.service.planning import Decider
 from controller.service.protection import Assessment, Assessor, unprotected
 from controller.service.recorder import HistoryRecorder, utc_offset_s
-from controller.service.sensor import Sensor
+from controller.service.sensor import Devices, Sensor
 from controller.service.signals import Sent
 from controller.service.state_dir import StateDir
 from controller.service.status import LiveReadings, Mode, Protection, Status
@@ -55,24 +54,24 @@ class Loop:
         clock: WallClock,
         *,
         settings: Settings | None = None,
-        patience_s: float | None = planning.PATIENCE_S,
+        timeout_s: float | None = planning.DECISION_TIMEOUT_S,
     ) -> None:
-        """`settings` replace the config's. `patience_s` is how long a decision may take, in real time."""
+        """`settings` replace the config's. `timeout_s` is how long a decision may take, in real time."""
         state, battery = StateDir(config.service.state_dir), config.battery
         self._config, self._clock, self._zone = config, clock, config.timezone()
         self._store = store = Store(state)
         self._budget = Budget(store, clock)
         devices = Devices.open(config, bridge, self._budget)
         self._sensor = Sensor(devices, clock)
-        lag_s = store.memo.lag_s if battery.lag_s is None else battery.lag_s
-        self._estimator = Estimator(config, lag_s, store.memo.skew_s)
+        lag_s = store.persistent.lag_s if battery.lag_s is None else battery.lag_s
+        self._estimator = Estimator(config, lag_s, store.persistent.skew_s)
 
         covers_exports = config.privacy.cover_exports and may_ask_for_export(battery.profile)
         dwell_lag_s = 0.0 if battery.profile.takes == "grid-target" else self._estimator.timing.lag_s
         settings = replace(settings or config.settings(), lag_s=dwell_lag_s, cover_exports=covers_exports)
-        homes = Homes(Batteries.of([config.battery_spec()]), settings, [store.memo.key])
+        homes = Homes(Batteries.of([config.battery_spec()]), settings, [store.persistent.key])
         self._recorder = HistoryRecorder(state, store, homes, self._zone, battery)
-        self._decider = Decider(homes, self._recorder, clock.time(), patience_s)
+        self._decider = Decider(homes, self._recorder, clock.time(), timeout_s)
 
         self._supervisor = Supervisor(battery.profile, 1000 * min(battery.max_charge_kw, battery.max_discharge_kw))
         self._actuator = Actuator(
@@ -124,7 +123,7 @@ class Loop:
 
     def tick(self) -> Status:
         started_s = self._clock.monotonic()
-        is_wanted = not (self._config.service.read_only or self._store.memo.paused)
+        is_wanted = not (self._config.service.read_only or self._store.persistent.paused)
         self._budget.keep_time()
 
         estimate = self._estimator.update(self._sensor.read(), self._sent.setpoint)
@@ -173,7 +172,7 @@ class Loop:
     def _assess(self, estimate: Estimate | ActiveFault, now: Snapshot, tick: Tick) -> tuple[Mode, Assessment]:
         if self._config.service.read_only:
             return Mode.READ_ONLY, unprotected("read_only is set, so nothing is sent to the battery")
-        if self._store.memo.paused:
+        if self._store.persistent.paused:
             return Mode.PAUSED, unprotected("paused until `loadveil resume`")
         if isinstance(estimate, ActiveFault) or self._sent.setpoint is None:
             return Mode.STOOD_DOWN, unprotected((self._fault or faults.STARTING).message)
@@ -216,7 +215,7 @@ class Loop:
             readings=readings,
             weights=self._decider.weights(),
             leaked_bits_per_day=self._recorder.leaked_bits_per_day,
-            cost=self._store.memo.cost,
+            cost=self._store.persistent.cost,
             currency=self._config.currency,
             lag_s=round(timing.lag_s, 1),
             dead_time_s=None if timing.skew_s is None else round(timing.dead_time_s, 1),
@@ -228,7 +227,7 @@ class Loop:
 
     def _note_events(self, time_s: float) -> None:
         present = (None if self._fault is faults.STARTING else self._fault, self.hand_back_fault)
-        for fault in self.events.track(time_s, present, is_paused=self._store.memo.paused):
+        for fault in self.events.track(time_s, present, is_paused=self._store.persistent.paused):
             log.warning("Not steering: %s", fault)
 
     def _log_changes(self, status: Status) -> None:

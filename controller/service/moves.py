@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from controller.service.signals import Recent, Setpoint
+from controller.service.signals import PowerHistory, Setpoint
 
 LONGEST_LAG_S = 45.0
-TELLING_W = 150.0
+DETECTABLE_W = 150.0
 """A smaller move is lost in the noise."""
 NOISE_W = 30.0
 STILL_S = 2.0
@@ -43,7 +43,7 @@ class BatteryMove(NamedTuple):
         return self.cause is not None and self.size_w * self.cause.size_w < 0
 
     def may_be_confused_with(self, later: SetpointStep) -> bool:
-        """A test is taken back by a step of its own size, and a loop that rings must still be able to hear itself."""
+        """A test is taken back by a step of its own size, and a loop that rings must still find its own echoes."""
         return is_like(later.size_w, self.size_w) or (later.is_test and is_like(-later.size_w, self.size_w))
 
 
@@ -69,7 +69,7 @@ class MoveFinder:
         """The time and power at which the move began, and the furthest that it has come."""
         self.unanswered: deque[SetpointStep] = deque(maxlen=16)
 
-    def update(self, now_s: float, battery: Recent, sent: Setpoint) -> BatteryMove | None:
+    def update(self, now_s: float, battery: PowerHistory, sent: Setpoint) -> BatteryMove | None:
         """A move lasts until the battery stands still or turns back. `sent` went out just after the last update."""
         self._note_step(sent)
         (from_s, from_w), (to_s, to_w), battery_w = self._from, self._to, battery.at(now_s)
@@ -82,7 +82,7 @@ class MoveFinder:
             samples = [each for each in battery.samples_since(from_s) if each[0] <= to_s]
             # A battery that holds the meter on a target twitches with the load, and a twitch tells nothing.
             is_twitch = has_moved and self._takes_grid_target
-            if samples and abs(samples[-1][1] - samples[0][1]) >= TELLING_W and not is_twitch:
+            if samples and abs(samples[-1][1] - samples[0][1]) >= DETECTABLE_W and not is_twitch:
                 move = self._move(samples)
             self._from, self._to = (self._last_s, to_w), (now_s, battery_w if has_moved else to_w)
         self._last_s = now_s
@@ -92,7 +92,7 @@ class MoveFinder:
         before = self._previous if sent.is_test else self._setpoint  # An earlier drift must not cancel a test.
         size_w, steps, self._previous = sent.value_w - before.value_w, self.unanswered, sent
         is_test, self._is_first = sent.is_test or self._is_first, False  # No load caused the taking of the battery.
-        if abs(size_w) < TELLING_W:
+        if abs(size_w) < DETECTABLE_W:
             return
         step, self._setpoint = SetpointStep(self._last_s, size_w, is_test), sent
         if steps and steps[-1].size_w * size_w > 0 and step.at_s - steps[-1].at_s <= STILL_S:
@@ -106,7 +106,7 @@ class MoveFinder:
         if self._takes_grid_target:  # It also moves by itself.
             steps = [step for step in steps if step.is_test]
         # A step that overtook another, or met a limit, moves the battery by more or less than its own size.
-        has_arrived = abs(samples[-1][1] - self._setpoint.value_w) < TELLING_W
+        has_arrived = abs(samples[-1][1] - self._setpoint.value_w) < DETECTABLE_W
         least_share = math.inf if self._takes_grid_target else 0.0 if has_arrived else 0.5
         causes = (
             [step for step in steps if is_like(size_w, step.size_w)]

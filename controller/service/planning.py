@@ -26,7 +26,7 @@ from models.arrays import Floats
 
 log = logging.getLogger(__name__)
 
-PATIENCE_S = 0.2
+DECISION_TIMEOUT_S = 0.2
 NO_ANSWER = np.array([np.nan])
 IDLE = Tick(Command(*np.zeros((4, 1)), *np.zeros((2, 1), dtype=int)), None, None, False)
 NARROWEST_SHARE = 0.1
@@ -44,13 +44,13 @@ def _attempt(work: Callable[[], T], *, is_logged: bool) -> T | Exception:
 
 
 class BackgroundPolicy(Policy):
-    """Answers NaN when `policy` is late or fails. A `patience_s` of None waits, which makes a simulation repeatable."""
+    """Answers NaN when `policy` is late or fails. A `timeout_s` of None waits, which makes a simulation repeatable."""
 
-    def __init__(self, policy: Policy, worker: ThreadPoolExecutor, patience_s: float | None) -> None:
+    def __init__(self, policy: Policy, worker: ThreadPoolExecutor, timeout_s: float | None) -> None:
         self._policy = policy
         self.weighs_maintenance = policy.weighs_maintenance
         self._worker = worker
-        self._patience_s = patience_s
+        self._timeout_s = timeout_s
         self._weights: dict[str, Floats] = {}
         self._leaked_bits: Floats | None = None
         self._answer: Future[Floats | Exception] | None = None
@@ -66,7 +66,7 @@ class BackgroundPolicy(Policy):
     def decide(self, now: Situation) -> Floats:
         if self._answer is None or self._answer.done():  # A stuck worker gets no pile of questions.
             self._answer = self._worker.submit(_attempt, partial(self._decide, now), is_logged=not self.failure)
-            if wait([self._answer], self._patience_s).done:
+            if wait([self._answer], self._timeout_s).done:
                 answer_kwh = self._answer.result()
                 self.failure = "the planner failed" if isinstance(answer_kwh, Exception) else None
                 return NO_ANSWER if isinstance(answer_kwh, Exception) else answer_kwh
@@ -104,17 +104,17 @@ class BackgroundPolicy(Policy):
 class _Generation:
     """One controller with its policy and its thread. It relearns there, while its predecessor steers."""
 
-    def __init__(self, homes: Homes, history: Iterable[Interval], patience_s: float | None) -> None:
+    def __init__(self, homes: Homes, history: Iterable[Interval], timeout_s: float | None) -> None:
         self._worker = ThreadPoolExecutor(1, "planner")
         self._is_closed = threading.Event()
         policy = build_policy(homes)
-        self.policy = BackgroundPolicy(policy, self._worker, patience_s) if isinstance(policy, Policy) else None
+        self.policy = BackgroundPolicy(policy, self._worker, timeout_s) if isinstance(policy, Policy) else None
         self.controller = Controller(homes, self.policy or policy)
         self.missed: list[Interval] = []
         """The intervals that have ended since `history`."""
         self.unlearnt = 0
         self.restored = self._worker.submit(self._restore, history)
-        wait([self.restored], patience_s)
+        wait([self.restored], timeout_s)
 
     def close(self) -> None:
         self._is_closed.set()
@@ -135,12 +135,12 @@ class Decider:
     narrower charge window than the config says. At a start the last reading is held meanwhile.
     """
 
-    def __init__(self, homes: Homes, recorder: HistoryRecorder, time_s: float, patience_s: float | None) -> None:
+    def __init__(self, homes: Homes, recorder: HistoryRecorder, time_s: float, timeout_s: float | None) -> None:
         self._homes = self._configured = homes
         self._recorder = recorder
-        self._patience_s = patience_s
+        self._timeout_s = timeout_s
         self._present: _Generation | None = None
-        self._next: _Generation | None = _Generation(homes, recorder.past_intervals(time_s), patience_s)
+        self._next: _Generation | None = _Generation(homes, recorder.past_intervals(time_s), timeout_s)
         self.hides_load = self._next.policy is not None
         self._controller = Controller(homes, BestEffort(homes) if self.hides_load else build_policy(homes))
         self._controller.restore(recorder.past_intervals(time_s, 3 * homes.settings.interval_s), recorder.open_interval)
@@ -193,7 +193,7 @@ class Decider:
     def relearn(self, time_s: float) -> None:
         if self._next:
             self._next.close()
-        self._next = _Generation(self._homes, self._recorder.past_intervals(time_s), self._patience_s)
+        self._next = _Generation(self._homes, self._recorder.past_intervals(time_s), self._timeout_s)
 
     def close(self) -> None:
         for generation in filter(None, (self._present, self._next)):

@@ -101,7 +101,7 @@ class HistoryRecorder:
         self._costs = settings.tariff and CostCounter(homes, settings.tariff, battery.idle_loss_w, last_day)
         self._solar_w: list[float] = []
         self._unsaved: deque[Row] = deque(maxlen=MOST_INTERVALS)
-        saved = store.memo.progress
+        saved = store.persistent.progress
         self._progress = saved if saved and saved.length_s == settings.interval_s else None
         self._observed_s, self._protected_s = (saved.observed_s, saved.protected_s) if saved else (0.0, 0.0)
         self._exposed_s = dict(saved.exposed_s) if saved else {}
@@ -169,7 +169,7 @@ class HistoryRecorder:
         if self._start_s is not None:
             is_ours = open_interval is not None and open_interval.start_s.item() == self._start_s
             measured = [value.item() for value in open_interval[1:]] if open_interval and is_ours else []
-            self._store.memo.progress = Progress(
+            self._store.persistent.progress = Progress(
                 start_s=self._start_s,
                 length_s=self._settings.interval_s,
                 observed_s=self._observed_s,
@@ -227,6 +227,6 @@ class HistoryRecorder:
             solar_kwh = statistics.fmean(self._solar_w) / 1000 * self._settings.interval_h if self._solar_w else None
             row = row._replace(soc_percent=self._battery.soc_percent(stored_kwh), solar_kwh=solar_kwh)
             if self._costs:
-                self._store.memo.cost = self._costs.add(self._store.memo.cost, ended)
+                self._store.persistent.cost = self._costs.add(self._store.persistent.cost, ended)
         exposed_s = self._exposed_s | ({NOT_RUNNING: absent_s} if (absent_s := length_s - self._observed_s) > 1 else {})
         self._unsaved.append(row._replace(cause=max(exposed_s, key=exposed_s.__getitem__, default=None)))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from controller.config import load_config
-from controller.config.loader import salvaged_state_dir
+from controller.config.loader import state_dir_of_broken_config
 from controller.config.schema import DEFAULT_STATE_DIR
 from controller.errors import InputError, RunError
 from controller.service.control import ControlRequest, ask, ownership
@@ -30,7 +30,7 @@ def release(config_path: Path, state_dir: Path | None, *, url: str | None = None
         config = load_config(config_path, steering=False)
         section, state_dir = config.battery, state_dir or config.service.state_dir
     except InputError as error:
-        state_dir, config_error = state_dir or salvaged_state_dir(config_path), error
+        state_dir, config_error = state_dir or state_dir_of_broken_config(config_path), error
     state = StateDir(state_dir or DEFAULT_STATE_DIR)
 
     is_running = ask(state, ControlRequest.PAUSE) is not None
@@ -42,11 +42,11 @@ def release(config_path: Path, state_dir: Path | None, *, url: str | None = None
         if forget and (state.path / PENDING_FILE).exists():
             return f"The battery was not handed back. Its record is now {state.set_aside(PENDING_FILE)}."
         with Bridge() as bridge:
-            hand_back_patiently(ControlHandover(state, bridge, section), time, url)
+            hand_back_with_retries(ControlHandover(state, bridge, section), time, url)
     return "The battery is under its own control." + is_running * " The service is paused until `loadveil resume`."
 
 
-def hand_back_patiently(handover: ControlHandover, clock: Clock, url: str | None = None) -> None:
+def hand_back_with_retries(handover: ControlHandover, clock: Clock, url: str | None = None) -> None:
     for wait_s in RETRY_WAITS_S:
         with suppress(DeviceError):
             return handover.hand_back(url)

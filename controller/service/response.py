@@ -5,7 +5,7 @@ of the same size on the meter, a *skew* after that. Their sum is the loop's dead
 after the command, so the load that caused a command is never taken for its answer.
 
 A load that switches at the same moment can hide an echo or fake one. So one move is only a vote, and only the answers
-to the supervisor's tests, which no load has caused, can condemn a device.
+to the supervisor's tests, which no load has caused, can find a device faulty.
 """
 
 import math
@@ -20,9 +20,9 @@ import numpy as np
 
 from controller.service import faults
 from controller.service.faults import ActiveFault
-from controller.service.moves import LONGEST_LAG_S, TELLING_W, BatteryMove, MoveFinder, half_way_s, is_like
+from controller.service.moves import DETECTABLE_W, LONGEST_LAG_S, BatteryMove, MoveFinder, half_way_s, is_like
 from controller.service.sensor import DeviceSample
-from controller.service.signals import Recent, Setpoint
+from controller.service.signals import PowerHistory, Setpoint
 from firmware_bridge.profiles import BatteryProfile
 from models.arrays import Floats
 
@@ -36,7 +36,7 @@ MEASUREMENTS_KEPT = 5
 REALIGNING_S = 16.0
 MEMORY_S = 2 * LONGEST_LAG_S
 
-VOTES_TO_CONDEMN = 3
+VOTES_FOR_A_FAULT = 3
 LEVEL_S = 5.0
 CLEAR_OF_LOAD = 1.3
 """A move this many times the load's usual change shows in the meter's level, even where no echo can be made out."""
@@ -82,7 +82,7 @@ class Response:
 
     @property
     def verdict(self) -> ActiveFault | None:
-        return self.suspect if self.failed_tests >= VOTES_TO_CONDEMN else None
+        return self.suspect if self.failed_tests >= VOTES_FOR_A_FAULT else None
 
 
 class _Echo(NamedTuple):
@@ -113,7 +113,11 @@ class ResponseMonitor:
         self._skews_s = deque([] if skew_s is None else [(skew_s, skew_s)], maxlen=MEASUREMENTS_KEPT)
         """Each as the range that it lies in."""
         self._soonest_s: deque[float] = deque(maxlen=MEASUREMENTS_KEPT)
-        self._battery, self._meter, self._targets = Recent(MEMORY_S), Recent(MEMORY_S), Recent(MEMORY_S)
+        self._battery, self._meter, self._targets = (
+            PowerHistory(MEMORY_S),
+            PowerHistory(MEMORY_S),
+            PowerHistory(MEMORY_S),
+        )
         self._finder: MoveFinder | None = None
         self._moves: deque[BatteryMove] = deque()
         """Those that the meter has yet to show."""
@@ -161,7 +165,7 @@ class ResponseMonitor:
             return
         skews_s = np.append(self.timing.skew_s or 0.0, np.arange(-LONGEST_SKEW_S, LONGEST_SKEW_S))
         unexplained_w = np.linalg.norm(np.diff(grids_w - self._battery_w(times_s, skews_s)), axis=1)
-        if 3 * unexplained_w.min() + TELLING_W < min(unexplained_w[0], np.linalg.norm(np.diff(grids_w))):
+        if 3 * unexplained_w.min() + DETECTABLE_W < min(unexplained_w[0], np.linalg.norm(np.diff(grids_w))):
             skew_s = skews_s[unexplained_w.argmin()].item()
             self._skews_s.extend([(skew_s - 0.5, skew_s + 0.5)] * (MEASUREMENTS_KEPT // 2 + 1))
             self.timing = self._timing()
@@ -202,7 +206,7 @@ class ResponseMonitor:
     def _is_in_doubt(self) -> bool:
         """Whether the sign is unproven, or the home seems to give power, as it does behind a reversed meter."""
         load_w = self._meter.at(math.inf) - self._battery.at(math.inf)
-        return self.response.shown_s == -math.inf or load_w < -TELLING_W
+        return self.response.shown_s == -math.inf or load_w < -DETECTABLE_W
 
     def _is_unseen(self, move: BatteryMove, samples: list[tuple[float, float]]) -> bool:
         """Whether the meter has stood still through a move that lasts. It may miss one that only undoes a blip."""
@@ -270,7 +274,7 @@ class ResponseMonitor:
         target_w = statistics.fmean(self._targets.since(self._levelled_s - dead_s, now_s - dead_s))
         # Each change of load is off the target for a lag, and the change back undoes that, so the mean soon settles.
         error_w = statistics.stdev(grids_w) * max(2 * self.timing.lag_s / span_s, 1 / math.sqrt(len(grids_w)))
-        grid_w, is_testable = statistics.fmean(grids_w), target_w >= TELLING_W
+        grid_w, is_testable = statistics.fmean(grids_w), target_w >= DETECTABLE_W
         if is_testable and error_w > min(target_w, abs(grid_w)) and span_s < ON_TARGET_S[1]:
             return
         level = _Level(target_w, grid_w, error_w, statistics.fmean(self._battery.since(self._levelled_s)))
@@ -281,17 +285,17 @@ class ResponseMonitor:
     def _vote_on_level(self, level: _Level, now_s: float) -> None:
         """Only a level at another target than the last is new evidence."""
         last = self._level
-        is_new = last is None or abs(level.target_w - last.target_w) >= TELLING_W
-        self._level, weight = level if is_new else last, is_new * VOTES_TO_CONDEMN / 2
+        is_new = last is None or abs(level.target_w - last.target_w) >= DETECTABLE_W
+        self._level, weight = level if is_new else last, is_new * VOTES_FOR_A_FAULT / 2
         if level.grid_w > 0:
             is_on_target = is_like(level.grid_w, level.target_w) or abs(level.grid_w - level.target_w) < level.error_w
             if last and is_new and is_on_target and self.response.suspect is not faults.BATTERY_REVERSED:
                 self._vote(None, now_s, weight=weight)
-        elif level.battery_w < -TELLING_W:  # No battery that aims at an import discharges into an export.
+        elif level.battery_w < -DETECTABLE_W:  # No battery that aims at an import discharges into an export.
             self._vote(faults.METER_REVERSED, now_s, weight=weight)
         elif is_like(-level.grid_w, level.target_w) and level.error_w < level.target_w / 3:
             # Solar that a battery at its limit cannot take looks the same, but that battery does not move.
-            has_moved = last is not None and last.grid_w < 0 and abs(level.battery_w - last.battery_w) >= TELLING_W
+            has_moved = last is not None and last.grid_w < 0 and abs(level.battery_w - last.battery_w) >= DETECTABLE_W
             self._vote(faults.METER_REVERSED, now_s, weight=weight * has_moved)
 
     def _as_caused(self, move: BatteryMove) -> BatteryMove:

@@ -1,19 +1,46 @@
-"""Reads the devices each tick. A device's last answer stands in for a few that fail."""
+"""Opens the devices that a config names, and reads them each tick.
+
+A device's last answer stands in for a few that fail.
+"""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
+from controller.config import Config
+from controller.config.devices import MeterSection
+from controller.errors import InputError
 from controller.service import faults
-from controller.service.devices import Devices
 from controller.service.faults import ActiveFault, Cause
+from firmware_bridge.bridge import Bridge, refuse_wear
 from firmware_bridge.clock import Clock
-from firmware_bridge.devices import BatteryReading, MeterReading
-from firmware_bridge.errors import DeviceError, NoSampleYetError
+from firmware_bridge.devices import Battery, BatteryReading, Meter, MeterReading, WriteBudget
+from firmware_bridge.errors import DeviceError, NoSampleYetError, SetupError
 
 STALE_S = 5.0
 SLOWEST_METER_S = 12.0
 STABLE_GRID_S = 300.0
 BIG_LOAD_RETRY_S = 30.0
+
+
+@dataclass(frozen=True)
+class Devices:
+    meter: Meter
+    battery: Battery
+    big_load_meter: Meter | None = None
+
+    @classmethod
+    def open(cls, config: Config, bridge: Bridge, budget: WriteBudget = refuse_wear) -> Self:
+        """This does no I/O."""
+
+        def meter(section: MeterSection) -> Meter:
+            return bridge.meter(section.profile, section.url, section.unit_id, reverse=section.reverse)
+
+        try:
+            battery = bridge.battery(config.battery.profile, config.battery.url, config.battery.unit_id, budget=budget)
+            return cls(meter(config.meter), battery, meter(config.big_load_meter) if config.big_load_meter else None)
+        except SetupError as error:
+            raise InputError(str(error)) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +104,7 @@ class Sensor:
         self.big_load_fault = None
         return power_w
 
-    def _silence(self, cause: Cause, device: str, error: DeviceError, heard_s: float) -> ActiveFault | None:
-        if self._clock.monotonic() - heard_s <= STALE_S:
+    def _silence(self, cause: Cause, device: str, error: DeviceError, received_s: float) -> ActiveFault | None:
+        if self._clock.monotonic() - received_s <= STALE_S:
             return None
         return faults.STARTING if isinstance(error, NoSampleYetError) else ActiveFault.of(cause, device, error)

@@ -27,7 +27,7 @@ class Sent:
     """Why it could not be."""
 
 
-class Recent:
+class PowerHistory:
     """The last `memory_s` of a power."""
 
     def __init__(self, memory_s: float) -> None:

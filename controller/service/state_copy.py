@@ -13,7 +13,7 @@ from controller.service.store import FILE, MIGRATIONS, write_events
 BEFORE_UPGRADE = f"{FILE}.before-upgrade"
 ROLLED_BACK = f"{FILE}.rolled-back"
 SETTINGS = ("lag_s", "paused", "cost", "budget_day_s", "writes")
-"""With the key, what the memo has held since format 1."""
+"""With the key, what the table `memo` has held since format 1."""
 
 
 class StateCopy:
@@ -40,7 +40,7 @@ class StateCopy:
         database.deserialize(image[:18] + b"\1\1" + image[20:])
         if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("it fails SQLite's check")
-        copy.memo  # noqa: B018 - it must be readable too
+        copy.persistent  # noqa: B018 - it must be readable too
         return copy
 
     @classmethod
@@ -72,7 +72,7 @@ class StateCopy:
         return int(self._database.execute("SELECT count(*) FROM history").fetchone()[0])
 
     @property
-    def memo(self) -> dict[str, Any]:
+    def persistent(self) -> dict[str, Any]:
         stored = self._database.execute("SELECT json FROM memo").fetchone()
         try:
             return dict(json.loads(stored[0])) if stored else {}
@@ -86,12 +86,14 @@ class StateCopy:
 
     def keep_writes_of(self, other: Self) -> None:
         """Let the write budget allow no more than either copy would: the higher counts, and the later refill."""
-        memos = [memo for memo in (self.memo, other.memo) if memo.get("writes")]
-        registers = {register for memo in memos for register in memo["writes"]}
+        states = [persistent for persistent in (self.persistent, other.persistent) if persistent.get("writes")]
+        registers = {register for persistent in states for register in persistent["writes"]}
         if registers:
-            writes = {register: max(memo["writes"].get(register, 0) for memo in memos) for register in registers}
-            day_s = min(memo.get("budget_day_s", 0.0) for memo in memos)
-            self._set_memo(self.memo | {"writes": writes, "budget_day_s": day_s})
+            writes = {
+                register: max(persistent["writes"].get(register, 0) for persistent in states) for register in registers
+            }
+            day_s = min(persistent.get("budget_day_s", 0.0) for persistent in states)
+            self._set_persistent(self.persistent | {"writes": writes, "budget_day_s": day_s})
 
     def catch_up_with(self, newer: Self) -> None:
         """Add the rows that a copy in a newer format has gained, as far as this format can hold them."""
@@ -100,14 +102,14 @@ class StateCopy:
             names, marks = ", ".join(shared), ", ".join("?" * len(shared))
             rows = newer._database.execute(f"SELECT {names} FROM {table}")
             self._database.executemany(f"INSERT OR IGNORE INTO {table} ({names}) VALUES ({marks})", rows)
-        ours, theirs = self.memo, newer.memo
+        ours, theirs = self.persistent, newer.persistent
         if ours.get("key") in (None, theirs.get("key")):
-            self._set_memo(ours | {name: theirs[name] for name in ("key", *SETTINGS) if name in theirs})
+            self._set_persistent(ours | {name: theirs[name] for name in ("key", *SETTINGS) if name in theirs})
         else:  # The newer version lost the state and started afresh.
             self.keep_writes_of(newer)
 
-    def _set_memo(self, memo: dict[str, Any]) -> None:
-        self._database.execute("REPLACE INTO memo VALUES (1, ?)", [json.dumps(memo)])
+    def _set_persistent(self, persistent: dict[str, Any]) -> None:
+        self._database.execute("REPLACE INTO memo VALUES (1, ?)", [json.dumps(persistent)])
 
     def _tables(self) -> set[str]:
         return {name for (name,) in self._database.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from controller.service.delivery import SHORTFALL_W, WAKING_S
 from controller.service.estimator import Estimate
-from controller.service.moves import STILL_S, TELLING_W
+from controller.service.moves import DETECTABLE_W, STILL_S
 from controller.service.response import JITTER_S
 
 OFFSETS_W = (250, 250, 1000, 1000, 2500, 2500)
@@ -17,7 +17,7 @@ STEPS_IN_A_ROUND = 8
 BETWEEN_ROUNDS_S = 300.0
 
 
-class Room(NamedTuple):
+class PowerRange(NamedTuple):
     """Battery powers: the command, and the range within which the battery may and can follow."""
 
     command_w: float
@@ -55,45 +55,45 @@ class StepTest:
         """Whether a whole round of open-loop steps has failed to clear a device that has failed one."""
         return self._open_steps > STEPS_IN_A_ROUND
 
-    def power_w(self, now: Estimate, room: Room, load_w: float) -> tuple[float, bool]:
+    def power_w(self, now: Estimate, bounds: PowerRange, load_w: float) -> tuple[float, bool]:
         """The battery power to ask for, and whether that is a new step."""
         if now.response.suspect:
             is_due = self._fixed_w is None or self._is_due(now)
-            self._fixed_w = self._next_fixed_w(now, room) if is_due or self._fixed_w is None else self._fixed_w
-            self._asked_w = room.clamp(self._fixed_w - load_w * self._takes_grid_target)
+            self._fixed_w = self._next_fixed_w(now, bounds) if is_due or self._fixed_w is None else self._fixed_w
+            self._asked_w = bounds.clamp(self._fixed_w - load_w * self._takes_grid_target)
             if is_due:
                 self._stepped_s = now.at_s
                 is_a_move = abs(self._asked_w - now.battery.power_w) > max(SHORTFALL_W, now.least_test_w)
                 self._open_steps += is_a_move and now.response.failed_tests > 0
             return self._asked_w, is_due
         self._fixed_w = None
-        if self._gives_way(now, room):
+        if self._gives_way(now, bounds):
             self._offset_w, self._stepped_s = 0.0, -math.inf
         elif self._is_between_rounds(now):
             self._offset_w = 0.0
         elif self._is_due(now):
             size_w = _clear_size_w(now, OFFSETS_W[self._steps % len(OFFSETS_W)])
             # A battery that has just been taken is not at the command yet.
-            present_w = room.clamp(room.command_w + self._offset_w) if self._steps else now.battery.power_w
+            present_w = bounds.clamp(bounds.command_w + self._offset_w) if self._steps else now.battery.power_w
             offsets_w = (
-                w for w in (0.0, size_w, -size_w) if abs(room.clamp(room.command_w + w) - present_w) > SHORTFALL_W
+                w for w in (0.0, size_w, -size_w) if abs(bounds.clamp(bounds.command_w + w) - present_w) > SHORTFALL_W
             )
             if (offset_w := next(offsets_w, None)) is not None:
                 self._offset_w, self._steps, self._stepped_s = offset_w, self._steps + 1, now.at_s
-        self._asked_w = room.clamp(room.command_w + self._offset_w)
+        self._asked_w = bounds.clamp(bounds.command_w + self._offset_w)
         return self._asked_w, self._stepped_s == now.at_s
 
-    def _next_fixed_w(self, now: Estimate, room: Room) -> float:
+    def _next_fixed_w(self, now: Estimate, bounds: PowerRange) -> float:
         if self._takes_grid_target:
             present_w = self._fixed_w or abs(now.grid_w)
             return max(GRID_TARGETS_W, key=lambda target_w: abs(target_w - present_w))
         if self._fixed_w is None:  # A meter that shows export without a sign is wrong on one side only.
-            self._was_discharging = now.battery.power_w < -TELLING_W
+            self._was_discharging = now.battery.power_w < -DETECTABLE_W
         if abs(now.battery.power_w) >= POWERS_W[0] or self._fixed_w:
             return 0.0
         size_w = _clear_size_w(now, POWERS_W[self._fixed_w is not None])
-        goes_down = -room.low_w > SHORTFALL_W if self._was_discharging else room.high_w < min(size_w, -room.low_w)
-        return room.clamp(-size_w if goes_down else size_w)
+        goes_down = -bounds.low_w > SHORTFALL_W if self._was_discharging else bounds.high_w < min(size_w, -bounds.low_w)
+        return bounds.clamp(-size_w if goes_down else size_w)
 
     def _answer_s(self, now: Estimate) -> float:
         timing = now.timing
@@ -103,19 +103,19 @@ class StepTest:
         """A battery that has not followed is given the time to be found out."""
         is_short = abs(now.battery.power_w - self._asked_w) > SHORTFALL_W
         is_slow = is_short or self._takes_grid_target
-        patience_s = self._answer_s(now) + is_slow * (now.timing.settling_s + WAKING_S)
-        is_answered = max(now.response.tested_s, now.at_s - patience_s) >= self._stepped_s
-        return is_answered or now.delivery.puzzled_s > self._stepped_s
+        timeout_s = self._answer_s(now) + is_slow * (now.timing.settling_s + WAKING_S)
+        is_answered = max(now.response.tested_s, now.at_s - timeout_s) >= self._stepped_s
+        return is_answered or now.delivery.anomaly_s > self._stepped_s
 
     def _is_between_rounds(self, now: Estimate) -> bool:
         """Where the load hides every answer, the steps must not go on for ever."""
         has_ended = self._steps > 0 and self._steps % STEPS_IN_A_ROUND == 0 and self._is_due(now)
         return has_ended and now.at_s - self._stepped_s < BETWEEN_ROUNDS_S
 
-    def _gives_way(self, now: Estimate, room: Room) -> bool:
+    def _gives_way(self, now: Estimate, bounds: PowerRange) -> bool:
         self._resting_w = now.battery.power_w if self._resting_w is None else self._resting_w
-        if abs(room.command_w - self._resting_w) > SHORTFALL_W:
-            self._resting_w, self._moved_s = room.command_w, now.at_s
+        if abs(bounds.command_w - self._resting_w) > SHORTFALL_W:
+            self._resting_w, self._moved_s = bounds.command_w, now.at_s
         is_moving = now.at_s - self._moved_s < now.timing.dead_time_s + now.meter_period_s + STILL_S + JITTER_S
-        is_puzzle = now.delivery.puzzled_s > now.response.shown_s
-        return is_moving and not is_puzzle and now.at_s - self._began_s < 2 * self._answer_s(now)
+        is_anomaly = now.delivery.anomaly_s > now.response.shown_s
+        return is_moving and not is_anomaly and now.at_s - self._began_s < 2 * self._answer_s(now)

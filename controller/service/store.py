@@ -1,4 +1,4 @@
-"""What survives a restart: the history of meter intervals, the events, and one small memo, in SQLite.
+"""What survives a restart: the history of meter intervals, the events, and a few settings and counts, in SQLite.
 
 No model is stored. A policy learns only from intervals, so the history rebuilds it, and the format outlives any
 change to the models.
@@ -187,18 +187,18 @@ class Store:
     def __init__(self, state: StateDir) -> None:
         self._state = state
         self._database: sqlite3.Connection | None = None
-        self.memo = PersistentState()
+        self.persistent = PersistentState()
         """Change it, then `save`."""
         self.unsaved_events: dict[tuple[str, float], Event] = {}
         self.failure: str | None = None
-        self._as_read = self.memo.model_dump()
-        self.memo.paused = (state.path / PAUSE_MARK).exists()
+        self._as_read = self.persistent.model_dump()
+        self.persistent.paused = (state.path / PAUSE_MARK).exists()
         if not self.save():
-            self._read_memo_in_place()
+            self._read_in_place()
 
     def set_paused(self, paused: bool) -> bool:
         """Say whether that will outlast a restart."""
-        self.memo.paused = paused
+        self.persistent.paused = paused
         if self.save():
             return True
         try:
@@ -217,7 +217,7 @@ class Store:
             del self.unsaved_events[next(iter(self.unsaved_events))]
 
     def save(self, rows: Iterable[Row] = (), leaks: Iterable[tuple[int, float]] = ()) -> bool:
-        """Add `rows` and the events, and write the memo, all or nothing. A stored interval is never replaced.
+        """Add `rows` and the events, and write `persistent`, all or nothing. A stored interval is never replaced.
 
         `leaks` are the starts of intervals and their leaked bits, which may be known only after the rows were saved.
         """
@@ -231,7 +231,7 @@ class Store:
                     [MOST_INTERVALS],
                 )
                 write_events(database, self.unsaved_events.values())
-                database.execute("REPLACE INTO memo VALUES (1, ?)", [self.memo.model_dump_json()])
+                database.execute("REPLACE INTO memo VALUES (1, ?)", [self.persistent.model_dump_json()])
             self.unsaved_events.clear()
             (self._state.path / PAUSE_MARK).unlink(missing_ok=True)
         except (sqlite3.Error, OSError) as error:
@@ -246,19 +246,19 @@ class Store:
         if self._database:
             self._database.close()
 
-    def _read_memo_in_place(self) -> None:
+    def _read_in_place(self) -> None:
         """On a full disk SQLite cannot make its side files, but a pause and the write budget must still hold."""
         uri = f"{(self._state.path.absolute() / FILE).as_uri()}?mode=ro&immutable=1"
         if self._database is None:
             with suppress(sqlite3.Error, ValidationError), closing(sqlite3.connect(uri, uri=True)) as database:
-                self._adopt(_memo(database))
+                self._adopt(_read_persistent(database))
 
     def _adopt(self, stored: PersistentState | None) -> None:
         """What was changed while the file could not be opened outranks what the file says."""
         if stored:
-            now = self.memo.model_dump()
-            changed = {name: getattr(self.memo, name) for name in now if now[name] != self._as_read[name]}
-            self.memo, self._as_read = stored.model_copy(update=changed), stored.model_dump()
+            now = self.persistent.model_dump()
+            changed = {name: getattr(self.persistent, name) for name in now if now[name] != self._as_read[name]}
+            self.persistent, self._as_read = stored.model_copy(update=changed), stored.model_dump()
 
     def _connected(self) -> sqlite3.Connection:
         if self._database is None:
@@ -275,7 +275,7 @@ class Store:
             self._state.open(FILE).close()  # SQLite gives its other files this one's owner and mode.
         database = sqlite3.connect(self._state.path / FILE)
         try:
-            self._adopt(_checked_memo(database))
+            self._adopt(_check_and_migrate(database))
         except BaseException:
             database.close()
             raise
@@ -336,12 +336,12 @@ def write_events(database: sqlite3.Connection, events: Iterable[Event]) -> None:
         )
 
 
-def _memo(database: sqlite3.Connection) -> PersistentState | None:
+def _read_persistent(database: sqlite3.Connection) -> PersistentState | None:
     stored = database.execute("SELECT CAST(json AS BLOB) FROM memo").fetchone()
     return PersistentState.model_validate_json(stored[0]) if stored else None
 
 
-def _checked_memo(database: sqlite3.Connection) -> PersistentState | None:
+def _check_and_migrate(database: sqlite3.Connection) -> PersistentState | None:
     """Make a new database ready, or check an old one from end to end and bring it up to date."""
     try:
         version = database.execute("PRAGMA user_version").fetchone()[0]
@@ -353,7 +353,7 @@ def _checked_memo(database: sqlite3.Connection) -> PersistentState | None:
         for number, steps in enumerate(MIGRATIONS[version:], version + 1):
             database.executescript(";".join(["BEGIN", *steps, f"PRAGMA user_version = {number}", "COMMIT"]))
         database.execute(f"SELECT {', '.join(Row._fields)} FROM history LIMIT 0")
-        return _memo(database)
+        return _read_persistent(database)
     except (ValidationError, UnicodeDecodeError):
         raise DamagedError("part of it is unreadable") from None
     except sqlite3.DatabaseError as error:

@@ -16,7 +16,7 @@ from controller.service.delivery import SHORTFALL_W
 from controller.service.estimator import NUDGE_W, Estimate
 from controller.service.faults import ActiveFault, Cause
 from controller.service.signals import Sent
-from controller.service.step_test import Room, StepTest
+from controller.service.step_test import PowerRange, StepTest
 from firmware_bridge.devices import Control
 from firmware_bridge.profiles import BatteryProfile
 
@@ -163,7 +163,7 @@ class Supervisor:
             verdict = verdict or delivery.verdict
         if verdict := self._judge_control(now) or verdict:
             self._fail(verdict, now.at_s, is_verdict=True)
-        elif max(delivery.puzzled_s, now.generating_since_s) >= response.shown_s or self._is_due_a_recheck(
+        elif max(delivery.anomaly_s, now.generating_since_s) >= response.shown_s or self._is_due_a_recheck(
             now, command
         ):
             self._fire(Trigger.DOUBTED, now.at_s)
@@ -196,16 +196,16 @@ class Supervisor:
         load_w, is_test = now.pulses.coming_w if now.pulses else now.load_w, False
         if self._test and (now.response.suspect or command.yielded[0] & Limit.EXPORT_LIMIT):
             lowest_w = min(lowest_w, 0.0)  # Only the meter says that the battery must charge, and it is in doubt.
-        allowed = Room(power_w, *(max(watts, self._lowest_grid_w - load_w) for watts in (lowest_w, highest_w)))
+        allowed = PowerRange(power_w, *(max(watts, self._lowest_grid_w - load_w) for watts in (lowest_w, highest_w)))
         power_w = allowed.clamp(power_w)
 
         if self._test or now.meter_overdue_s > 0:
             # A test sets off from what the battery really gives, and goes where it can follow.
-            room = Room(0.0, allowed.clamp(-now.delivery.most_out_w), allowed.clamp(now.delivery.most_in_w))
-            room = room._replace(command_w=room.clamp(power_w))
-            tested_w, is_test = self._test.power_w(now, room, load_w) if self._test else (room.command_w, False)
+            bounds = PowerRange(0.0, allowed.clamp(-now.delivery.most_out_w), allowed.clamp(now.delivery.most_in_w))
+            bounds = bounds._replace(command_w=bounds.clamp(power_w))
+            tested_w, is_test = self._test.power_w(now, bounds, load_w) if self._test else (bounds.command_w, False)
             if now.meter_overdue_s > 0:
-                has_room_above = room.high_w - tested_w >= min(NUDGE_W, tested_w - room.low_w)
-                tested_w, is_test = room.clamp(tested_w + (NUDGE_W if has_room_above else -NUDGE_W)), True
-            power_w = power_w if tested_w == room.command_w else tested_w
+                has_room_above = bounds.high_w - tested_w >= min(NUDGE_W, tested_w - bounds.low_w)
+                tested_w, is_test = bounds.clamp(tested_w + (NUDGE_W if has_room_above else -NUDGE_W)), True
+            power_w = power_w if tested_w == bounds.command_w else tested_w
         return PowerOrder(power_w, allowed.low_w, allowed.high_w, load_w, is_test, now.battery.control is Control.LOST)

@@ -3,6 +3,8 @@
 Each client has a thread, and sees only the latest status and the saved history, so none can hold up the loop.
 """
 
+import base64
+import hmac
 import io
 import json
 import socket
@@ -14,14 +16,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
+from controller.config.publishing import StatusSection
 from controller.errors import RunError
 from controller.service.background_services import Host
 from controller.service.state_dir import StateDir
 from controller.service.store import read_events
-from controller.status import access, metrics
+from controller.status import metrics
 from controller.status.views import View, full_view, is_healthy, public_view, published, unless_stale
 from controller.status.week import Week
 from models.days import DAY_S
@@ -115,11 +120,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def _refusal(self) -> PageReply | None:
         section, authorization = self.server.config.status, self.headers.get("Authorization", "")
-        if not access.knows_host(section, self.headers.get("Host", "")):
+        if not knows_host(section, self.headers.get("Host", "")):
             return PageReply(
                 HTTPStatus.FORBIDDEN, b"Use the gateway's IP address, or add this name to status.hostnames.\n"
             )
-        if not access.is_let_in(section, authorization):
+        if not is_let_in(section, authorization):
             if authorization:
                 time.sleep(WRONG_PASSWORD_WAIT_S)
             return PageReply(HTTPStatus.UNAUTHORIZED, b"This page needs its password, with any user name.\n")
@@ -162,3 +167,31 @@ def _reply(path: str, server: Server) -> PageReply:
 
 def _json(view: View, code: HTTPStatus = HTTPStatus.OK) -> PageReply:
     return PageReply(code, json.dumps(view).encode(), "application/json")
+
+
+def knows_host(section: StatusSection, header: str) -> bool:
+    """A web site can point a name of its own at the gateway, and so read the page through a visitor's browser.
+
+    It cannot do that with an IP address, so only names need to be known.
+    """
+    try:
+        name = (urlsplit(f"//{header}").hostname or "").removesuffix(".")
+    except ValueError:
+        return False
+    with suppress(ValueError):
+        return bool(ip_address(name))
+    names = ["localhost", *section.hostnames]
+    if section.password:  # Any device on the network can claim these two.
+        names += [socket.gethostname(), f"{socket.gethostname()}.local"]
+    return name in map(str.lower, names)
+
+
+def is_let_in(section: StatusSection, authorization: str) -> bool:
+    if section.password is None:
+        return True
+    scheme, _, credentials = authorization.partition(" ")
+    try:
+        password = base64.b64decode(credentials).partition(b":")[2]
+    except ValueError:
+        return False
+    return scheme.lower() == "basic" and hmac.compare_digest(password, section.password.encode())

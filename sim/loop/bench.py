@@ -39,12 +39,12 @@ class Bench:
         self.state = StateDir(config.service.state_dir)
         self.state.create()
         with closing(Store(self.state)) as store:
-            store.memo.key = key
+            store.persistent.key = key
             store.save()
 
     def start(self, settings: Settings | None = None) -> Loop:
         """A new process on the same state. Leaving its `with` block is a clean stop; dropping it is a crash."""
-        return Loop(self.config, self.bridge, self.clock, settings=settings, patience_s=None)
+        return Loop(self.config, self.bridge, self.clock, settings=settings, timeout_s=None)
 
     def reconnect(self) -> None:
         """Close the gateway's ports, as the end of its process does."""

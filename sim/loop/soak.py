@@ -150,14 +150,14 @@ def soak(trial: SoakRun, seed: int, on_case: Callable[[], object] = lambda: None
 
 
 class _Soak:
-    def __init__(self, trial: SoakRun, bench: Bench, service: ExitStack, dice: random.Random) -> None:
+    def __init__(self, trial: SoakRun, bench: Bench, service: ExitStack, rng: random.Random) -> None:
         self._trial = trial
         self._bench = bench
         self._service = service
         self._loop = service.enter_context(bench.start())
         self._checker = ProtectionChecker()
-        self._dice = dice
-        self._tally = SoakCounts()
+        self._rng = rng
+        self._counts = SoakCounts()
         self._now_s = bench.clock.monotonic
         self._letting_go_s = LETTING_GO_S + (bench.config.battery.profile.timeout_s or 0.0)
         self._fault = "start"
@@ -171,22 +171,22 @@ class _Soak:
         cases, settled_mib = self._trial.cases, 0.0
         self._run_until(AFTERMATH_S, TICK_S)
         for number, case in enumerate(cases, 1):
-            self._strike(case)
+            self._inject(case)
             self._run_until(max(self._over_s, self._busy_s) + AFTERMATH_S, TICK_S)
-            calm_s = self._dice.uniform(MEMORY_S, 1.2 * MEMORY_S)  # The service forgets its failed retries.
+            calm_s = self._rng.uniform(MEMORY_S, 1.2 * MEMORY_S)  # The service forgets its failed retries.
             due_s = max(self._now_s() + calm_s, self._trial.duration_s * number / len(cases))
             self._run_until(due_s, self._trial.calm_tick_s)
             self._run_until(self._now_s() + LEAD_IN_S, TICK_S)
             if not settled_mib and number >= len(cases) / 10:
                 settled_mib = _resident_mib()
             on_case()
-        self._tally.hours, self._tally.memory_growth_mib = self._now_s() / HOUR_S, _resident_mib() - settled_mib
-        self._tally.violations += self._bench.plant.violations + Counter({FALSE_CLAIM: self._checker.false_claims})
-        return self._tally
+        self._counts.hours, self._counts.memory_growth_mib = self._now_s() / HOUR_S, _resident_mib() - settled_mib
+        self._counts.violations += self._bench.plant.violations + Counter({FALSE_CLAIM: self._checker.false_claims})
+        return self._counts
 
-    def _strike(self, case: Case) -> None:
+    def _inject(self, case: Case) -> None:
         plant, self._fault = self._bench.plant, str(case)
-        amount, duration_s = case.amount and self._dice.uniform(*case.amount), self._dice.uniform(*case.duration_s)
+        amount, duration_s = case.amount and self._rng.uniform(*case.amount), self._rng.uniform(*case.duration_s)
         if case.is_quirk:
             self._busy_s = self._now_s() + duration_s
         else:
@@ -215,24 +215,24 @@ class _Soak:
             self._loop.wait_for_tick()
 
     def _score(self, status: Status) -> None:
-        plant, tally, now_s = self._bench.plant, self._tally, self._now_s()
+        plant, counts, now_s = self._bench.plant, self._counts, self._now_s()
         elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
         self._checker.watch(now_s, status, plant.state())
-        tally.balancing_h += status.balancing * elapsed_s / HOUR_S
+        counts.balancing_h += status.balancing * elapsed_s / HOUR_S
         self._unbalanced_s = self._unbalanced_s if status.balancing else now_s
         if now_s - self._unbalanced_s > LONGEST_BALANCING_S:
-            tally.violations["endless-balancing"] += 1
+            counts.violations["endless-balancing"] += 1
         if status.fault and not self._had_fault and now_s > self._over_s + AFTERMATH_S:
-            tally.false_alarms[f"{status.fault.cause} after {self._fault}"] += 1
+            counts.false_alarms[f"{status.fault.cause} after {self._fault}"] += 1
         self._had_fault = status.fault is not None
         if status.mode is Mode.STEERING:
             self._steered_s = now_s
         else:
-            if now_s - self._over_s > tally.slowest_recovery_s:
-                tally.slowest_recovery_s, tally.slowest_fault = now_s - self._over_s, self._fault
+            if now_s - self._over_s > counts.slowest_recovery_s:
+                counts.slowest_recovery_s, counts.slowest_fault = now_s - self._over_s, self._fault
             if now_s - max(self._steered_s, self._unreachable_until_s) > self._letting_go_s and plant.state().forced:
-                tally.left_forced_s += elapsed_s
-        tally.most_flash_writes = max([tally.most_flash_writes, *(plant.flash_writes - self._flash_before).values()])
+                counts.left_forced_s += elapsed_s
+        counts.most_flash_writes = max([counts.most_flash_writes, *(plant.flash_writes - self._flash_before).values()])
         if now_s // DAY_S > self._day:
             self._day, self._flash_before = self._day + 1, plant.flash_writes.copy()
 

@@ -11,8 +11,8 @@ from sim.plant.hardware import Hardware
 POWER_TOLERANCE = 1.01
 WINDOW_TOLERANCE_PERCENT = 1.0
 """Some devices report whole percents, so a controller cannot keep closer to its window than this."""
-JUMP_NEWS_S = 2.0
-"""A jump of the charge takes up to a second to reach the registers, and a command already under way cannot heed it."""
+JUMP_DELAY_S = 2.0
+"""A jump of the charge takes up to a second to reach the registers, so a command under way cannot allow for it."""
 
 
 class RegisterOrder(NamedTuple):
@@ -80,7 +80,7 @@ class EmulatedBattery(ModbusDevice):
         self.reset_registers()
         self.order = self.read_order()
 
-    def obey_stranger(self, watts: float) -> None:
+    def obey_other_controller(self, watts: float) -> None:
         self.set_registers_for(watts)
         self.order = self.read_order()
 
@@ -130,5 +130,5 @@ class EmulatedBattery(ModbusDevice):
         lowest, highest = hardware.charge_window_percent
         highest = 100.0 if self.may_balance else highest
         beyond_percent = self.soc_percent - highest if order.watts > 0 else lowest - self.soc_percent
-        if order.watts and beyond_percent > WINDOW_TOLERANCE_PERCENT and self.now_s - self.jumped_s > JUMP_NEWS_S:
+        if order.watts and beyond_percent > WINDOW_TOLERANCE_PERCENT and self.now_s - self.jumped_s > JUMP_DELAY_S:
             self.violations["outside-charge-window"] += 1

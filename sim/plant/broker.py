@@ -50,7 +50,7 @@ class BrokerClient:
             self._commands.clear()
             return
         while self._commands:
-            device.hear(self._commands.popleft())
+            device.receive(self._commands.popleft())
         if plant.now_s - self._published_s >= (plant.meter_period_s if self._side == "meter" else BATTERY_PERIOD_S):
             self._published_s = plant.now_s
             plant.update_registers(self._side)

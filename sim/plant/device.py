@@ -58,7 +58,7 @@ class ModbusDevice:
             if function not in self.write_functions:
                 raise RefusalError(ILLEGAL_FUNCTION)
             written = [count] if function == 6 else struct.unpack_from(f">{count}H", request, 6)
-            if self.heeds(function, range(address, address + len(written))):
+            if self.accepts(function, range(address, address + len(written))):
                 self.write(address, written)
             return request[:5]
         except struct.error:
@@ -66,7 +66,7 @@ class ModbusDevice:
         except RefusalError as refusal:
             return bytes([function | 0x80, refusal.code])
 
-    def heeds(self, function: int, addresses: range) -> bool:
+    def accepts(self, function: int, addresses: range) -> bool:
         """Whether a write of this shape is carried out. If not, it is acknowledged and lost, or else refused here."""
         return True
 

@@ -59,7 +59,7 @@ AMOUNTS = {  # The usual, the lowest and the highest.
     Fault.DERATING: (0.5, 0.0, 1.0),  # share of the ratings that is left
     Fault.SECOND_CONTROLLER: (1000.0, -30000.0, 30000.0),  # watts that it asks for
     Fault.OLD_READINGS: (6.0, 0.0, 600.0),  # seconds; of the meter, unless the battery is named
-    Fault.SLOW_COMMANDS: (15.0, 1.0, 600.0),  # seconds between the commands that the battery heeds
+    Fault.SLOW_COMMANDS: (15.0, 1.0, 600.0),  # seconds between the commands that the battery accepts
     Fault.POWER_CAP: (100.0, 0.0, 30000.0),  # watts each way, which no register tells of
     Fault.OWN_FLOOR: (35.0, 0.0, 100.0),  # percent of charge, likewise
     Fault.OWN_CEILING: (80.0, 0.0, 100.0),

@@ -70,8 +70,8 @@ class Plant:
         self._sample_count = 0
         self._old_samples: deque[tuple[float, MeterSample]] = deque()
         self._old_statuses: deque[tuple[float, BatteryStatus]] = deque()
-        self._heeded: RegisterOrder | None = None
-        self._heeded_s = -math.inf
+        self._accepted: RegisterOrder | None = None
+        self._accepted_s = -math.inf
         self._look_at_home()
         self._physics.step(EPSILON_S, self._use_w, self._sun_w, on_grid=True)
         self.sample = self._take_sample()
@@ -190,7 +190,7 @@ class Plant:
             if Fault.FROZEN not in faults:
                 self._old_statuses.append((end_s, self._take_status()))
             if Fault.SECOND_CONTROLLER in faults:
-                battery.obey_stranger(faults[Fault.SECOND_CONTROLLER])
+                battery.obey_other_controller(faults[Fault.SECOND_CONTROLLER])
         self.sample = self._aged(self._old_samples, "meter") or self.sample
         self._status = self._aged(self._old_statuses, "battery") or self._status
         if end_s >= self._schedule.next_change_s:
@@ -217,9 +217,9 @@ class Plant:
             return self._hardware.max_charge_w
         if Fault.IGNORES_COMMANDS in faults or Fault.REBOOT in faults:
             return 0.0
-        if self.now_s + EPSILON_S >= self._heeded_s + faults.get(Fault.SLOW_COMMANDS, 0.0):
-            self._heeded, self._heeded_s = self.battery.order, self.now_s
-        order, surplus_w = self._heeded, self._sun_w - self._use_w
+        if self.now_s + EPSILON_S >= self._accepted_s + faults.get(Fault.SLOW_COMMANDS, 0.0):
+            self._accepted, self._accepted_s = self.battery.order, self.now_s
+        order, surplus_w = self._accepted, self._sun_w - self._use_w
         if order is None:
             return surplus_w
         return order.watts + surplus_w if order.is_grid_target else order.watts

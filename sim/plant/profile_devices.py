@@ -110,7 +110,7 @@ class MqttDevice:
         """By topic, in which `{topic}` stands for the device's own."""
         raise NotImplementedError
 
-    def hear(self, command: bytes) -> None:
+    def receive(self, command: bytes) -> None:
         """Take a message from its command topic."""
 
 
@@ -333,7 +333,7 @@ class MqttProfileBattery(ProfileBattery, MqttDevice):
     def messages(self, grid: MeterSample) -> Mapping[str, object]:
         return documents(self._profile, self._values if self._valid else {})
 
-    def hear(self, command: bytes) -> None:
+    def receive(self, command: bytes) -> None:
         self.writes += 1
         try:
             message = json.loads(command)

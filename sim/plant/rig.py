@@ -15,7 +15,7 @@ from firmware_bridge.address import Address, SerialAddress, parse_address
 from firmware_bridge.bridge import open_port
 from firmware_bridge.errors import LinkError
 from firmware_bridge.http import Reply, Request
-from firmware_bridge.ports import Channel, Port, PortOpener
+from firmware_bridge.ports import Channel, Port, PortOpener, connection_failure
 from sim.plant.faults import SIDES, Side
 from sim.plant.plant import Plant
 from sim.plant.server import Endpoint, open_endpoint
@@ -23,7 +23,7 @@ from sim.plant.wire import Bus, Wire
 
 Wiring = Literal["memory", "tcp", "rtu-tcp", "pty"]
 
-KERNEL_PATIENCE_S = 10.0
+KERNEL_TIMEOUT_S = 10.0
 """Real time allowed for bytes that are known to be on their way."""
 
 
@@ -59,7 +59,7 @@ def connect(plant: Plant, wiring: Wiring = "memory", *, one_bus: bool = False) -
 
         def open_port(address: Address) -> Channel[Any, Any]:
             if str(address) not in openers:
-                raise ports.connection_failure(address, _refused())
+                raise connection_failure(address, _refused())
             return openers[str(address)](address)
 
         yield Rig(urls["meter"], urls["battery"], open_port)
@@ -79,12 +79,12 @@ def _wait_for_bytes(poll: Callable[[], bytes], bus: Bus, wire: Wire, timeout_s: 
 class MemoryPort:
     def __init__(self, bus: Bus, address: Address) -> None:
         if not bus.is_plugged_in():
-            raise ports.connection_failure(address, _refused())
+            raise connection_failure(address, _refused())
         self._bus = bus
         self._wire = Wire(bus)
 
     def send(self, data: bytes) -> None:
-        self._wire.hear(data)
+        self._wire.receive(data)
 
     def receive(self, timeout_s: float) -> bytes:
         if not self._bus.is_plugged_in():
@@ -125,13 +125,13 @@ class LockstepPort:
         self._endpoint = endpoint
         endpoint.serve()
         self._port: Port = open_port(address)
-        self._peer = endpoint.newest_client(KERNEL_PATIENCE_S)
+        self._peer = endpoint.newest_client(KERNEL_TIMEOUT_S)
         # Opening a serial port drops what was waiting in it.
         self._received_bytes = self._peer.sent_bytes if isinstance(address, SerialAddress) else 0
 
     def send(self, data: bytes) -> None:
         self._port.send(data)
-        self._peer.serve(KERNEL_PATIENCE_S)
+        self._peer.serve(KERNEL_TIMEOUT_S)
 
     def receive(self, timeout_s: float) -> bytes:
         return _wait_for_bytes(self._poll, self._endpoint.bus, self._peer.wire, timeout_s)
@@ -146,6 +146,6 @@ class LockstepPort:
             self._endpoint.serve()
         if self._peer.is_open and self._received_bytes >= self._peer.sent_bytes:
             return b""
-        data = self._port.receive(KERNEL_PATIENCE_S)
+        data = self._port.receive(KERNEL_TIMEOUT_S)
         self._received_bytes += len(data)
         return data

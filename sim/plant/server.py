@@ -36,7 +36,7 @@ class Connection:
             if self.is_open and select.select([self], [], [], wait_s)[0]:
                 if not (data := os.read(self._descriptor, 4096)):
                     raise ConnectionResetError
-                self.wire.hear(self._as_received(data))
+                self.wire.receive(self._as_received(data))
             if self.is_open and (data := self.wire.speak()):
                 with suppress(BlockingIOError):  # Nobody is reading, and a real line would lose the bytes too.
                     self.sent_bytes += os.write(self._descriptor, self._as_received(data))

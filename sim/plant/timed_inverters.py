@@ -36,7 +36,7 @@ class Solax(EmulatedBattery):
         words = super().read(table, address, count)
         return [self.FIRMWARE] * count if table is self.holding else words
 
-    def heeds(self, function: int, addresses: range) -> bool:
+    def accepts(self, function: int, addresses: range) -> bool:
         if function == 6 and addresses.start != 0:  # It would have changed an unrelated setting, in EEPROM.
             self.violations["refused-write"] += 1
             raise RefusalError(ILLEGAL_ADDRESS)
@@ -90,7 +90,7 @@ class Solis(EmulatedBattery):
         self.input.put(33139, "H", status.shown(status.soc_percent))
         self.input.put(33149, "i", status.shown(abs(self.to_dc(status.ac_w))))
 
-    def heeds(self, function: int, addresses: range) -> bool:
+    def accepts(self, function: int, addresses: range) -> bool:
         is_on = bool(self.holding[44100])
         return addresses in (self.SYSTEM, self.SYSTEM[:1]) or (addresses == self.REALTIME and is_on)
 
@@ -132,7 +132,7 @@ class AlphaEss(EmulatedBattery):
         self.holding.put(0x41F, "I", status.solar_w)
         self.holding[0x440] = 2 if status.grid_down else 1
 
-    def heeds(self, function: int, addresses: range) -> bool:
+    def accepts(self, function: int, addresses: range) -> bool:
         return addresses in (self.DISPATCH, self.DISPATCH[:9])
 
     def after_write(self, addresses: range) -> None:
@@ -222,7 +222,7 @@ class FoxH1(EmulatedBattery):
         self._solar_w = status.solar_w
         self.order = self.read_order()
 
-    def heeds(self, function: int, addresses: range) -> bool:
+    def accepts(self, function: int, addresses: range) -> bool:
         if function == 16 and not self.in_flash.isdisjoint(addresses):
             self.violations["refused-write"] += 1
             raise RefusalError(ILLEGAL_FUNCTION)

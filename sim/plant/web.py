@@ -68,17 +68,17 @@ class WebDevice:
         return UNAUTHORIZED._replace(challenge=f'Digest qop="auth", realm="plant", nonce="{nonce}", algorithm=SHA-256')
 
 
-def next_request(heard: bytes) -> tuple[WebRequest | None, bytes]:
+def next_request(received: bytes) -> tuple[WebRequest | None, bytes]:
     """A whole request, if there is one, and what is left. Anything that is not HTTP is dropped."""
-    head, blank_line, rest = heard.partition(b"\r\n\r\n")
+    head, blank_line, rest = received.partition(b"\r\n\r\n")
     if not blank_line:
-        return None, heard[:MAX_REQUEST_BYTES]
+        return None, received[:MAX_REQUEST_BYTES]
     first_line, _, header_lines = head.partition(b"\r\n")
     try:
         method, target, _ = first_line.decode().split()
         headers = {name.lower(): value for name, value in parse_headers(io.BytesIO(header_lines)).items()}
         if len(rest) < (length := min(int(headers.get("content-length", 0)), MAX_REQUEST_BYTES)):
-            return None, heard
+            return None, received
         document = json.loads(rest[:length]) if length and "json" in headers.get("content-type", "") else None
     except (ValueError, HTTPException):
         return None, b""

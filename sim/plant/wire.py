@@ -1,4 +1,4 @@
-"""What the devices send and hear on one connection, as bytes, with the faults of the wire. No I/O."""
+"""What the devices send and receive on one connection, as bytes, with the faults of the wire. No I/O."""
 
 import math
 import struct
@@ -57,7 +57,7 @@ class Wire:
         self._devices: dict[Side, ModbusDevice] = {
             side: device for side in bus.sides if isinstance(device := plant.device(side), ModbusDevice)
         }
-        self._heard = b""
+        self._received = b""
         self._outbox: deque[tuple[float, bytes]] = deque()
         self._last_sample = plant.sample
 
@@ -66,13 +66,13 @@ class Wire:
         """How long until a delayed frame is due."""
         return self._outbox[0][0] - self._plant.now_s if self._outbox else math.inf
 
-    def hear(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         self._plant.advance()
         if self._bus.is_stream:
             return
-        self._heard += data
+        self._received += data
         if self._bus.is_web:
-            web_request, self._heard = next_request(self._heard)
+            web_request, self._received = next_request(self._received)
             if web_request:
                 self._serve_web(web_request)
             return
@@ -93,26 +93,26 @@ class Wire:
         return spoken
 
     def _next_tcp_request(self) -> tuple[int, int, bytes] | None:
-        if len(self._heard) < MBAP.size:
+        if len(self._received) < MBAP.size:
             return None
-        transaction, protocol, length, unit = MBAP.unpack_from(self._heard)
+        transaction, protocol, length, unit = MBAP.unpack_from(self._received)
         if protocol != 0 or not 2 <= length <= MAX_REQUEST_BYTES:
-            self._heard = b""
-        if len(self._heard) < 6 + length:
+            self._received = b""
+        if len(self._received) < 6 + length:
             return None
-        request, self._heard = self._heard[MBAP.size : 6 + length], self._heard[6 + length :]
+        request, self._received = self._received[MBAP.size : 6 + length], self._received[6 + length :]
         return transaction, unit, request
 
     def _next_rtu_request(self) -> tuple[int, int, bytes] | None:
-        heard = self._heard
-        size = 9 + heard[6] if len(heard) > 6 and heard[1] == 16 else 8
-        if len(heard) < size:
+        received = self._received
+        size = 9 + received[6] if len(received) > 6 and received[1] == 16 else 8
+        if len(received) < size:
             return None
-        if crc16_modbus(heard[:size]):
-            self._heard = b""
+        if crc16_modbus(received[:size]):
+            self._received = b""
             return None
-        self._heard = heard[size:]
-        return 0, heard[0], heard[1 : size - 2]
+        self._received = received[size:]
+        return 0, received[0], received[1 : size - 2]
 
     def _serve(self, transaction: int, unit: int, request: bytes) -> None:
         sides = [side for side, device in self._devices.items() if device.unit_id == unit]

@@ -42,16 +42,16 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--days and --hours must each give 0 to {LONGEST_DAYS} days, and not both 0")
     logging.getLogger("controller").setLevel(logging.ERROR)
     trials, status = _trials(args.days, args.hours, args.seed), 0
-    struck = Counter(case for trial in trials for case in trial.cases)
+    injected = Counter(case for trial in trials for case in trial.cases)
     print("A synthetic home and emulated devices. Flash writes are the most to one register in a day.")
-    print(f"Each of {len(CASES)} faults and quirks strikes at least {min(struck[case] for case in CASES)} times.\n")
+    print(f"Each of {len(CASES)} faults and quirks strikes at least {min(injected[case] for case in CASES)} times.\n")
     print(ROW.format(*HEADINGS, "recovery", "memory", "verdict"))
-    with progress(struck.total(), "faults and quirks") as bar:
+    with progress(injected.total(), "faults and quirks") as bar:
         for trial in trials:
-            tally = soak(trial, args.seed, bar.update)
-            failures = _failures(tally)
+            counts = soak(trial, args.seed, bar.update)
+            failures = _failures(counts)
             status |= bool(failures)
-            bar.write(_row(trial, tally, "; ".join(failures) or "passed"))
+            bar.write(_row(trial, counts, "; ".join(failures) or "passed"))
     return status
 
 
@@ -64,54 +64,54 @@ def _trials(days: float, hours: float, seed: int) -> list[SoakRun]:
     from sim.plant.rig import Wiring
 
     wirings: tuple[Wiring, ...] = ("tcp", "rtu-tcp", "pty")
-    trials, dice = [], random.Random(seed)
-    cases = _dealt(dice)
+    trials, rng = [], random.Random(seed)
+    cases = _shuffled_cases(rng)
     for meter, battery, wiring, car_meter in zip(METERS, cycle(BATTERIES), cycle(wirings), cycle(CAR_METERS)):
         wiring = wiring if load_profile(MeterProfile, meter).protocol == "modbus" else "pty"
-        dealt = list(islice(cases, math.ceil(hours * CASES_AN_HOUR)))
-        trials.append(SoakRun(meter, battery, wiring, dealt, hours * HOUR_S, car_meter))
+        chosen = list(islice(cases, math.ceil(hours * CASES_AN_HOUR)))
+        trials.append(SoakRun(meter, battery, wiring, chosen, hours * HOUR_S, car_meter))
     for battery, car_meter in zip(("kostal-plenticore", "victron-ess"), reversed(CAR_METERS), strict=True):
-        dealt = list(islice(_dealt(dice), math.ceil(days * CASES_A_DAY)))
+        chosen = list(islice(_shuffled_cases(rng), math.ceil(days * CASES_A_DAY)))
         trials.append(
-            SoakRun("eastron-sdm120", battery, "memory", dealt, days * DAY_S, car_meter, calm_tick_s=LONGEST_TICK_S)
+            SoakRun("eastron-sdm120", battery, "memory", chosen, days * DAY_S, car_meter, calm_tick_s=LONGEST_TICK_S)
         )
     return [trial for trial in trials if trial.cases]
 
 
-def _dealt(dice: random.Random) -> Iterator[Case]:
+def _shuffled_cases(rng: random.Random) -> Iterator[Case]:
     """Every case in a random order, again and again."""
     from sim.loop.soak import CASES
 
     while True:
-        yield from dice.sample(CASES, len(CASES))
+        yield from rng.sample(CASES, len(CASES))
 
 
-def _failures(tally: SoakCounts) -> list[str]:
+def _failures(counts: SoakCounts) -> list[str]:
     from controller.service.budget import DAILY_WRITES
 
     broken = {
-        f"violations: {dict(tally.violations)}": tally.violations.total(),
-        f"false alarms: {dict(tally.false_alarms)}": tally.false_alarms.total(),
-        "left forced": tally.left_forced_s,
-        "write budget exceeded": tally.most_flash_writes > max(DAILY_WRITES.values()),
-        f"slow to recover from {tally.slowest_fault}": tally.slowest_recovery_s > RECOVERY_S,
-        "memory grew": tally.memory_growth_mib > MEMORY_GROWTH_MIB,
+        f"violations: {dict(counts.violations)}": counts.violations.total(),
+        f"false alarms: {dict(counts.false_alarms)}": counts.false_alarms.total(),
+        "left forced": counts.left_forced_s,
+        "write budget exceeded": counts.most_flash_writes > max(DAILY_WRITES.values()),
+        f"slow to recover from {counts.slowest_fault}": counts.slowest_recovery_s > RECOVERY_S,
+        "memory grew": counts.memory_growth_mib > MEMORY_GROWTH_MIB,
     }
     return [failure for failure, is_broken in broken.items() if is_broken]
 
 
-def _row(trial: SoakRun, tally: SoakCounts, verdict: str) -> str:
+def _row(trial: SoakRun, counts: SoakCounts, verdict: str) -> str:
     return ROW.format(
         trial.meter,
         trial.battery,
         trial.wiring,
-        f"{tally.hours:.1f}",
-        f"{tally.balancing_h:.0f} h",
+        f"{counts.hours:.1f}",
+        f"{counts.balancing_h:.0f} h",
         len(trial.cases),
-        tally.violations.total(),
-        f"{tally.left_forced_s:.0f} s",
-        tally.most_flash_writes,
-        f"{tally.slowest_recovery_s:.0f} s",
-        f"{tally.memory_growth_mib:+.1f} MiB",
+        counts.violations.total(),
+        f"{counts.left_forced_s:.0f} s",
+        counts.most_flash_writes,
+        f"{counts.slowest_recovery_s:.0f} s",
+        f"{counts.memory_growth_mib:+.1f} MiB",
         verdict,
     )

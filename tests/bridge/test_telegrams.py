@@ -7,7 +7,7 @@ import pytest
 from firmware_bridge.han import HanParser
 from firmware_bridge.p1 import P1Parser, crc16_arc
 from firmware_bridge.sml import ESCAPE, START, SmlParser, crc16_ccitt
-from firmware_bridge.telegrams import Flaw, Telegram
+from firmware_bridge.telegrams import Defect, Telegram
 from sim.plant.meters import MeterSample
 from sim.plant.telegram_meters import HanMeter, P1Meter, SmlMeter
 
@@ -75,7 +75,7 @@ def test_real_p1_telegrams(shared_data, name, watts):
 
 
 def test_a_real_heat_meter_passes_its_unpadded_crc_but_has_no_power(shared_data):
-    assert P1Parser().feed((shared_data / "ports/p1/telegram_unpadded_crc.txt").read_bytes()) == [Flaw.NO_POWER]
+    assert P1Parser().feed((shared_data / "ports/p1/telegram_unpadded_crc.txt").read_bytes()) == [Defect.NO_POWER]
 
 
 def test_a_real_p1_capture_that_starts_mid_telegram(shared_data):
@@ -96,7 +96,7 @@ def test_every_real_sml_dump(shared_data):
         if path.stem == SML_MANGLED:
             assert not results
         elif any(mark in path.stem for mark in SML_WITHOUT_POWER):
-            assert set(results) == {Flaw.NO_POWER}, path.name
+            assert set(results) == {Defect.NO_POWER}, path.name
         else:
             assert len(telegrams) > len(results) / 2, path.name
         for each in telegrams:
@@ -120,8 +120,8 @@ def test_fault_02_the_direction_comes_from_the_status_word(shared_data, name, wa
 
 
 def test_fault_02_power_without_any_direction_is_no_reading():
-    assert SmlParser().feed(sml_frame(bytes.fromhex("77 070100 0f0700ff 01 01 621b 5200 6264 01"))) == [Flaw.UNSIGNED]
-    assert P1Parser().feed(p1_telegram(b"/ABC5\r\n\r\n1-0:1.7.0(01.000*kW)\r\n!")) == [Flaw.UNSIGNED]
+    assert SmlParser().feed(sml_frame(bytes.fromhex("77 070100 0f0700ff 01 01 621b 5200 6264 01"))) == [Defect.UNSIGNED]
+    assert P1Parser().feed(p1_telegram(b"/ABC5\r\n\r\n1-0:1.7.0(01.000*kW)\r\n!")) == [Defect.UNSIGNED]
 
 
 def test_an_escape_within_an_sml_message_is_undone():
@@ -130,7 +130,7 @@ def test_an_escape_within_an_sml_message_is_undone():
 
 
 def test_a_dsmr_5_telegram_that_lost_its_crc_is_damaged():
-    assert P1Parser().feed(P1_TELEGRAM[:-6] + b"\r\n") == [Flaw.DAMAGED]
+    assert P1Parser().feed(P1_TELEGRAM[:-6] + b"\r\n") == [Defect.DAMAGED]
 
 
 @both_protocols
@@ -148,8 +148,8 @@ def test_fuzz_damage_never_changes_a_reading_or_hides_the_next_telegram(parser, 
         damaged[start : start + chance.randrange(4)] = chance.randbytes(chance.randrange(4))
         results = parser().feed(bytes(damaged) + whole + whole)
         assert results[-1] == EXPECTED
-        assert all(isinstance(each, Flaw) or each == EXPECTED for each in results)
-        outcomes[results[0] == Flaw.DAMAGED] += 1
+        assert all(isinstance(each, Defect) or each == EXPECTED for each in results)
+        outcomes[results[0] == Defect.DAMAGED] += 1
     assert outcomes[True] > 750
 
 
@@ -169,11 +169,11 @@ def test_fuzz_nonsense_under_a_valid_crc_never_raises(parser, content, wrap):
         for _ in range(chance.randrange(1, 6)):
             mutated[chance.randrange(len(mutated))] = chance.choice([chance.randrange(256), *b"\x7f\xff\x719."])
         kinds |= {type(each) for each in parser().feed(wrap(bytes(mutated)))}
-    assert kinds == {Telegram, Flaw}
+    assert kinds == {Telegram, Defect}
 
 
 def test_endless_nesting_is_damage():
-    assert SmlParser().feed(sml_frame(b"\x71" * 4000)) == [Flaw.DAMAGED]
+    assert SmlParser().feed(sml_frame(b"\x71" * 4000)) == [Defect.DAMAGED]
 
 
 @both_protocols
@@ -191,9 +191,9 @@ def test_a_telegram_that_never_ends_takes_bounded_memory(parser, whole):
         ("sml_unsigned_16_7_0.bin", Telegram(-1200)),
         ("sml_dzg_one_phase.bin", Telegram(450, (450,))),
         ("p1_ebz_16_7_0.txt", Telegram(-320.5, (-420.5, 60, 40))),
-        ("p1_ace_15_7_0.txt", Flaw.UNSIGNED),
-        ("p1_encrypted_luxembourg.bin", Flaw.NO_KEY),
-        ("p1_encrypted_poland.bin", Flaw.UNKNOWN_CIPHER),
+        ("p1_ace_15_7_0.txt", Defect.UNSIGNED),
+        ("p1_encrypted_luxembourg.bin", Defect.NO_KEY),
+        ("p1_encrypted_poland.bin", Defect.UNKNOWN_CIPHER),
         ("p1_parity_bit_left_in.bin", Telegram(720)),
     ],
 )
@@ -211,9 +211,9 @@ def test_telegrams_that_were_once_misread(shared_data, name, expected):
         ("1-0:36.7.0(10*W) 1-0:56.7.0(-40*W) 1-0:76.7.0(5*W)", Telegram(-25, (10, -40, 5))),
         ("1-0:21.7.0(0.1*kW) 1-0:22.7.0(0.3*kW)", Telegram(-200, (-200,))),
         ("1-0:15.7.0(25*W) 1-0:36.7.0(10*W) 1-0:56.7.0(-35*W)", Telegram(-25, (10, -35))),
-        ("1-0:1.7.0(0.5*kW)", Flaw.UNSIGNED),
-        ("1-0:21.7.0(0.5*kW)", Flaw.UNSIGNED),
-        ("1-0:3.7.0(0.5*kvar) 1-0:32.7.0(230*V)", Flaw.NO_POWER),
+        ("1-0:1.7.0(0.5*kW)", Defect.UNSIGNED),
+        ("1-0:21.7.0(0.5*kW)", Defect.UNSIGNED),
+        ("1-0:3.7.0(0.5*kvar) 1-0:32.7.0(230*V)", Defect.NO_POWER),
     ],
 )
 def test_power_is_found_under_each_of_its_names(lines, expected):
@@ -234,7 +234,7 @@ def test_a_byte_with_the_wrong_parity_spoils_a_telegram_that_has_no_crc():
     with_parity = bytearray(byte | byte.bit_count() % 2 << 7 for byte in plain)
     assert P1Parser().feed(bytes(with_parity)) == [Telegram(-470)]
     with_parity[plain.rindex(b"47")] ^= 1
-    assert P1Parser().feed(bytes(with_parity)) == [Flaw.DAMAGED]
+    assert P1Parser().feed(bytes(with_parity)) == [Defect.DAMAGED]
 
 
 @pytest.mark.parametrize(
@@ -244,8 +244,8 @@ def test_encrypted_telegrams_open_with_their_key_alone(parser, meter):
     whole, reader = meter.telegram(SAMPLE), parser(KEY)
     results = [each for byte in whole[:50] + whole * 3 for each in reader.feed(bytes([byte]))]
     assert [each.power_w for each in results if isinstance(each, Telegram)] == [-470] * 3
-    assert parser().feed(whole) == [Flaw.NO_KEY]
-    assert parser(bytes(16)).feed(whole) == [Flaw.WRONG_KEY]
+    assert parser().feed(whole) == [Defect.NO_KEY]
+    assert parser(bytes(16)).feed(whole) == [Defect.WRONG_KEY]
 
 
 def test_a_captured_kaifa_short_list():

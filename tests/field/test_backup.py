@@ -28,9 +28,9 @@ FILES = {"mine.toml": 'extends = "eastron-sdm630"\n', "prices/day.csv": "time,pr
 def change(folder, rows=(), **fields):
     with closing(Store(StateDir(folder / "state"))) as store:
         for name, value in fields.items():
-            setattr(store.memo, name, value)
+            setattr(store.persistent, name, value)
         assert store.save(rows)
-        return store.memo
+        return store.persistent
 
 
 @pytest.fixture

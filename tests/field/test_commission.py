@@ -30,7 +30,7 @@ def assert_handed_back(bench):
 
 def stored_lag_s(bench):
     with closing(Store(bench.state)) as store:
-        return store.memo.lag_s
+        return store.persistent.lag_s
 
 
 @pytest.mark.parametrize(

@@ -36,18 +36,18 @@ def outcome(action):
 
 
 @pytest.fixture
-def hear(broker, eventually):
+def receive(broker, eventually):
     """Publishes until the meter has something to say, since it subscribes in its own time."""
     device = broker.join("nothing")
 
-    def hear(meter, payload, topic="home/meter"):
+    def receive(meter, payload, topic="home/meter"):
         def attempt():
             device.publish(topic, payload)
             return not isinstance(result := outcome(meter.read), NoSampleYetError) and result
 
         return eventually(attempt)
 
-    return hear
+    return receive
 
 
 @contextmanager
@@ -86,39 +86,39 @@ def ready(battery):
         ("?field=in&export_field=out&scale=0.5", '{"in": 0, "out": 863}', ()),
     ],
 )
-def test_a_meter_reads_each_form(broker, hear, option, payload, phases_w):
+def test_a_meter_reads_each_form(broker, receive, option, payload, phases_w):
     with Bridge(SimulatedClock()) as bridge:
-        reading = hear(bridge.meter(METER, f"{broker.url}/home/meter{option}"), payload)
+        reading = receive(bridge.meter(METER, f"{broker.url}/home/meter{option}"), payload)
     assert (reading.power_w, reading.phases_w, reading.fresh) == (-431.5, phases_w, True)
 
 
 @pytest.mark.parametrize(
     "payload", ["unavailable", "NaN", "70777", '{"power": 777}', b"\xff\xfe\xfd", "[" * 9000], ids=len
 )
-def test_a_bad_message_is_named_but_not_quoted(broker, hear, payload):
+def test_a_bad_message_is_named_but_not_quoted(broker, receive, payload):
     with Bridge(SimulatedClock()) as bridge:
-        error = hear(bridge.meter(METER, f"{broker.url}/home/meter"), payload)
+        error = receive(bridge.meter(METER, f"{broker.url}/home/meter"), payload)
     assert isinstance(error, ReadingError)
     assert "777" not in f"{error} {error.causes}"
 
 
-def test_import_and_export_may_have_a_topic_each(broker, hear):
+def test_import_and_export_may_have_a_topic_each(broker, receive):
     with Bridge(SimulatedClock()) as bridge:
         meter = bridge.meter(METER, f"{broker.url}/home/meter?export_topic=home/returned&scale=1000")
         device = broker.join("nothing")
         publishing = SimpleNamespace(read=lambda: device.publish("home/returned", "1.25") and meter.read())
-        assert hear(publishing, "0.25").power_w == -1000
+        assert receive(publishing, "0.25").power_w == -1000
 
 
-def test_a_tasmota_at_its_fastest_meets_its_profiles_rate(broker, hear, eventually):
+def test_a_tasmota_at_its_fastest_meets_its_profiles_rate(broker, receive, eventually):
     with Bridge(clock := SimulatedClock()) as bridge:
         meter = bridge.meter(load_profile(MeterProfile, "tasmota-mqtt"), f"{broker.url}/home/meter")
-        assert hear(meter, '{"Time": "2027-01-04T12:00:00", "SML": {"Power_curr": -20}}').power_w == -20
+        assert receive(meter, '{"Time": "2027-01-04T12:00:00", "SML": {"Power_curr": -20}}').power_w == -20
         clock.sleep(21)  # One message is lost.
         assert meter.read().power_w == -20
 
 
-def test_a_profile_gives_a_battery_its_own_paths_scales_and_sign(broker, hear):
+def test_a_profile_gives_a_battery_its_own_paths_scales_and_sign(broker, receive):
     text = """
         extends = "mqtt"
         fields.power = { path = "ess.kw", scale = 1000 }
@@ -127,7 +127,7 @@ def test_a_profile_gives_a_battery_its_own_paths_scales_and_sign(broker, hear):
     """
     with Bridge(SimulatedClock()) as bridge:
         battery = bridge.battery(parse_profile(BatteryProfile, "mine.toml", text), f"{broker.url}/home")
-        reading = hear(battery, '{"ess": {"kw": 1.5, "soc": 0.5}, "steered": false}', "home/state")
+        reading = receive(battery, '{"ess": {"kw": 1.5, "soc": 0.5}, "steered": false}', "home/state")
     assert (reading.power_w, reading.soc_percent) == (-1500, 50)
 
 
@@ -144,26 +144,26 @@ def test_the_plant_serves_mqtt_profiles_through_a_broker(broker, eventually, cap
         eventually(lambda: serve_all(endpoints, 0) or ((now := ready(meter)) and round(now.power_w) == 500))
 
 
-def test_a_retained_reading_is_not_used(broker, hear):
+def test_a_retained_reading_is_not_used(broker, receive):
     broker.join("nothing").publish("home/meter", "9999", qos=1, retain=True).wait_for_publish()
     with Bridge(SimulatedClock()) as bridge:
-        assert isinstance(hear(bridge.meter(METER, f"{broker.url}/home/meter"), "no number"), ReadingError)
+        assert isinstance(receive(bridge.meter(METER, f"{broker.url}/home/meter"), "no number"), ReadingError)
 
 
-def test_a_silent_meter_becomes_an_error(broker, hear, eventually):
+def test_a_silent_meter_becomes_an_error(broker, receive, eventually):
     with Bridge(clock := SimulatedClock()) as bridge:
         meter = bridge.meter(METER, f"{broker.url}/home/meter")
-        hear(meter, "100")
+        receive(meter, "100")
         eventually(lambda: not meter.read().fresh)
         eventually(lambda: clock.sleep(16) or isinstance(outcome(meter.read), LinkError))
         assert "wrong topic" in outcome(meter.read).causes
 
 
-def test_a_meter_logs_in_over_tls(broker, hear):
+def test_a_meter_logs_in_over_tls(broker, receive):
     broker.guard("meter", "p@ss/word")
     url = f"mqtts://meter:p%40ss%2Fword@127.0.0.1:{broker.guarded_port}/home/meter?ca={broker.ca_file}"
     with Bridge() as bridge, adapter(broker):
-        assert hear(bridge.meter(METER, url), "500").power_w == 500
+        assert receive(bridge.meter(METER, url), "500").power_w == 500
 
 
 def test_commands_expire_are_not_retained_and_survive_a_restart_of_the_broker(broker, eventually):

@@ -90,7 +90,7 @@ class Machine:
             if self.name == "forgets":
                 self.state.set_aside("state.db")
             with closing(Store(self.state)) as store:
-                store.memo.writes["mode"] = store.memo.writes.get("mode", 4) + 1
+                store.persistent.writes["mode"] = store.persistent.writes.get("mode", 4) + 1
                 store.save()
             if self.name == "crashes":
                 (self.state.path / PENDING_FILE).touch()
@@ -113,13 +113,13 @@ def test_an_upgrade_is_tried_out_and_keeps_one_version_back(machine):
 
 @pytest.mark.parametrize("name", ["stillborn", "crashes", "hung", "blind", "warns", "forgets"])
 def test_an_unhealthy_version_gives_way_to_the_old_one_and_its_state(machine, name):
-    rows, memo = read_history(machine.state), StateCopy.read(machine.state).memo
+    rows, persistent = read_history(machine.state), StateCopy.read(machine.state).persistent
     with pytest.raises(RunError, match="undone"):
         machine.upgrade(name)
     assert (machine.name, machine.is_running, machine.kept) == ("0.2.0", True, {"0.2.0"})
     after = StateCopy.read(machine.state)
-    assert (after.format_number, read_history(machine.state), after.memo["key"]) == (1, rows, memo["key"])
-    assert after.memo["writes"] == {"mode": 5} and not (machine.state.path / PENDING_FILE).exists()
+    assert (after.format_number, read_history(machine.state), after.persistent["key"]) == (1, rows, persistent["key"])
+    assert after.persistent["writes"] == {"mode": 5} and not (machine.state.path / PENDING_FILE).exists()
 
 
 def test_a_fault_that_the_site_already_had_does_not_undo_an_upgrade(machine):
@@ -141,10 +141,10 @@ def test_a_stopped_service_stays_stopped(machine):
 
 @pytest.mark.parametrize("failure_between", [False, True])
 def test_going_back_by_hand_keeps_what_was_stored_since(machine, failure_between):
-    rows, key = read_history(machine.state), StateCopy.read(machine.state).memo["key"]
+    rows, key = read_history(machine.state), StateCopy.read(machine.state).persistent["key"]
     machine.upgrade("0.3.0")
     with closing(Store(machine.state)) as store:
-        store.memo.lag_s, store.memo.paused = 6, False
+        store.persistent.lag_s, store.persistent.paused = 6, False
         store.save([LATER, Row(LATER.start_s + 1800, 1800, None, None)])
     if failure_between:
         with pytest.raises(RunError):
@@ -153,8 +153,10 @@ def test_going_back_by_hand_keeps_what_was_stored_since(machine, failure_between
     assert "0.2.0 is back and running" in machine.gateway.roll_back()
     after = StateCopy.read(machine.state)
     assert (after.format_number, read_history(machine.state)) == (1, [*rows, LATER])
-    assert (after.memo["key"], after.memo["lag_s"], after.memo["paused"]) == (key, 6, False)
-    assert after.memo["writes"]["mode"] > 4 and StateCopy.read(machine.state, ROLLED_BACK).format_number == VERSION
+    assert (after.persistent["key"], after.persistent["lag_s"], after.persistent["paused"]) == (key, 6, False)
+    assert (
+        after.persistent["writes"]["mode"] > 4 and StateCopy.read(machine.state, ROLLED_BACK).format_number == VERSION
+    )
     with pytest.raises(RunError, match="no earlier version"):
         machine.gateway.roll_back()
 

@@ -179,7 +179,7 @@ def test_nonsense_on_the_wire_does_not_stop_the_plant(is_rtu):
     wire = Wire(Bus(plant, ("meter", "battery"), is_rtu))
     for _ in range(2000):
         body = bytes([1, plant.random.choice([3, 4, 6, 16, 43])]) + plant.random.randbytes(plant.random.randrange(9))
-        wire.hear(struct.pack(">HHH", 1, 0, len(body)) + body)
+        wire.receive(struct.pack(">HHH", 1, 0, len(body)) + body)
     assert bool(wire.speak()) != is_rtu
 
 

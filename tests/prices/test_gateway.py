@@ -6,7 +6,7 @@ import pytest
 
 from controller.config import ConfigError
 from controller.config.loader import parse_config
-from controller.field.price_check import check_prices
+from controller.field.probe import check_prices
 from controller.service.price_feed import SAVED_PRICES, PriceFeed, feeding_prices
 
 CONFIG = """

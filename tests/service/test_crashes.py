@@ -38,7 +38,7 @@ def live(state, start_s, pipe):
 
 
 def kill_repeatedly(state, kills):
-    dice, start_s, stored = random.Random(0), MONDAY_S, 0
+    rng, start_s, stored = random.Random(0), MONDAY_S, 0
     for _ in range(kills):
         reading, writing = os.pipe()
         if not (child := os.fork()):
@@ -48,8 +48,8 @@ def kill_repeatedly(state, kills):
                 os._exit(1)
         os.close(writing)
         with os.fdopen(reading) as reports:
-            lines = [reports.readline() for _ in range(dice.choice([2, 5, 10, 76, 90]))]
-            time.sleep(dice.uniform(0, 0.005))
+            lines = [reports.readline() for _ in range(rng.choice([2, 5, 10, 76, 90]))]
+            time.sleep(rng.uniform(0, 0.005))
             os.kill(child, signal.SIGKILL)
             assert os.waitpid(child, 0)[1] == signal.SIGKILL
             lines += reports.readlines()

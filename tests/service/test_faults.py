@@ -121,8 +121,8 @@ def test_a_sign_that_turns_after_it_has_proved_right_still_stands_down(site, fau
 
 
 def test_a_grid_target_battery_behind_a_slow_meter_is_not_blamed_for_a_restless_load(site):
-    dice = random.Random(1)
-    loads_w = [dice.choice([300, 1400, 2200, 3800]) for _ in range(40)]
+    rng = random.Random(1)
+    loads_w = [rng.choice([300, 1400, 2200, 3800]) for _ in range(40)]
     bench = site(lambda at_s: loads_w[int(at_s // 13)], meter="dsmr-4", battery="victron-ess")
     with bench.start() as loop:
         assert bench.run(loop, 500).between(15).is_steering

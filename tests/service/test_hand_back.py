@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from controller.errors import RunError
-from controller.service.devices import Devices
 from controller.service.faults import Cause
 from controller.service.handover import DONE_FILE, PENDING_FILE, ControlHandover
+from controller.service.sensor import Devices
 from controller.service.state_dir import StateDir
 from firmware_bridge.errors import LinkError
 from firmware_bridge.modbus import ModbusLink

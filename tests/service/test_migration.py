@@ -45,14 +45,17 @@ def kill_at_each_statement(folder):
 def test_a_migration_that_is_killed_at_any_statement_loses_nothing(tmp_path):
     (whole := StateDir(tmp_path / "whole")).create()
     shutil.copy(FIXTURE, whole.path / "state.db")
-    rows, memo = read_history(whole), StateCopy.read(whole).memo
+    rows, persistent = read_history(whole), StateCopy.read(whole).persistent
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     subprocess.run([sys.executable, __file__, tmp_path / "killed"], check=True, env=environment)
     formats = []
     for state in map(StateDir, (tmp_path / "killed").iterdir()):
         formats.append(StateCopy.read(state).format_number)
         with closing(Store(state)) as store:
-            assert store.memo.model_dump().items() >= {**memo, "cost": store.memo.cost.model_dump()}.items()
+            assert (
+                store.persistent.model_dump().items()
+                >= {**persistent, "cost": store.persistent.cost.model_dump()}.items()
+            )
         assert read_history(state) == rows != [] and not list(state.path.glob("*set-aside*"))
     assert formats.count(1) > 10 and set(formats) == {1, VERSION}
 

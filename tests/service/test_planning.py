@@ -67,9 +67,9 @@ def test_the_weights_are_rebuilt_from_the_history(site):
         with bench.start() as loop:
             return bench.run(loop, 1)[-1].status.weights
 
-    dice = random.Random(0)
+    rng = random.Random(0)
     # A home that exports is weighed differently from one that is not known to.
-    rows = [Row(MONDAY_S - 1800 * age, 1800, dice.uniform(-0.3, 1), 0.4, 2.0) for age in range(1, 200)]
+    rows = [Row(MONDAY_S - 1800 * age, 1800, rng.uniform(-0.3, 1), 0.4, 2.0) for age in range(1, 200)]
     learnt = weights(rows)
     assert learnt == weights(rows)
     assert learnt != pytest.approx(weights([]), abs=0.01)
@@ -79,7 +79,7 @@ def test_the_last_reading_is_held_while_the_history_is_relearnt(site, stub):
     bench = site(lambda _: 2100)
     save(bench, [Row(MONDAY_S - 1800, 1800, 0.3, 0.3)])
     stub.free.clear()
-    with Loop(bench.config, bench.bridge, bench.clock, patience_s=0) as loop:
+    with Loop(bench.config, bench.bridge, bench.clock, timeout_s=0) as loop:
         assert bench.run(loop, 20)[-1].plant.grid_w == pytest.approx(600, abs=30)
 
 
@@ -107,7 +107,7 @@ def test_learning_carries_over_a_change_of_the_interval(site, stub, before_min, 
 def test_a_late_planner_gives_no_answer(stub):
     stub.free.clear()
     with ThreadPoolExecutor(1) as worker:
-        policy = BackgroundPolicy(stub, worker, patience_s=0)
+        policy = BackgroundPolicy(stub, worker, timeout_s=0)
         answers = [policy.decide(NOW), policy.decide(NOW)]
         stub.free.set()
     assert np.isnan(answers).all()
@@ -116,7 +116,7 @@ def test_a_late_planner_gives_no_answer(stub):
 
 def test_a_failed_planner_gives_no_answer_and_logs_no_load(stub, caplog):
     with ThreadPoolExecutor(1) as worker:
-        policy = BackgroundPolicy(stub, worker, patience_s=None)
+        policy = BackgroundPolicy(stub, worker, timeout_s=None)
         assert np.isnan([policy.decide(NOW), policy.decide(NOW)]).all()
     assert len(caplog.messages) == 1
     assert "0.777" not in caplog.text
@@ -139,7 +139,7 @@ def test_leaked_bits_are_stored_and_shown_as_a_daily_bound_across_a_restart(site
 
 def test_leaked_bits_that_come_after_their_interval_was_saved_are_filled_in(site, stub):
     bench = site(tables=MINUTES)
-    with Loop(bench.config, bench.bridge, bench.clock, patience_s=0.05) as loop:
+    with Loop(bench.config, bench.bridge, bench.clock, timeout_s=0.05) as loop:
         bench.run(loop, 65)
         stub.free.clear()
         bench.run(loop, 60)

@@ -125,11 +125,11 @@ def test_a_day_in_the_life_of_the_service(gateway, capsys):
 
 def test_the_service_steers_again_after_each_kill(gateway):
     """LOADVEIL_KILLS=200 gives the long run. A pause and its end are each a save, and a hand-back or a new record."""
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(int(os.environ.get("LOADVEIL_KILLS", 2))):
         service = gateway.start()
-        ask(gateway.state, dice.choice([ControlRequest.PAUSE, ControlRequest.STATUS]))
-        time.sleep(dice.uniform(0, 1.2))
+        ask(gateway.state, rng.choice([ControlRequest.PAUSE, ControlRequest.STATUS]))
+        time.sleep(rng.uniform(0, 1.2))
         service.kill()
         assert service.wait() == -signal.SIGKILL
         assert gateway.command("resume") == 0

@@ -34,9 +34,9 @@ def home(*loads, base_w=400):
 
 
 def restless(seed, hold_s, low_w=200, high_w=3000):
-    dice = random.Random(seed)
-    changes_s = list(accumulate(dice.uniform(*hold_s) for _ in range(400)))
-    loads_w = [dice.uniform(low_w, high_w) for _ in range(401)]
+    rng = random.Random(seed)
+    changes_s = list(accumulate(rng.uniform(*hold_s) for _ in range(400)))
+    loads_w = [rng.uniform(low_w, high_w) for _ in range(401)]
     return lambda at_s: loads_w[bisect(changes_s, at_s)] + ripple_w(at_s)
 
 

@@ -87,8 +87,8 @@ def test_the_soak_notices_a_false_claim_of_protection(monkeypatch):
 
 def test_the_soak_notices_a_battery_that_is_left_forced(monkeypatch):
     monkeypatch.setattr(Actuator, "hand_back", lambda actuator: None)
-    tally = soak(
+    counts = soak(
         SoakRun("eastron-sdm120", "victron-ess", "memory", [Case(Fault.UNPLUGGED, None, (90, 90), "meter")]), 0
     )
-    assert tally.left_forced_s > 0
-    assert tally.slowest_recovery_s > 30
+    assert counts.left_forced_s > 0
+    assert counts.slowest_recovery_s > 30

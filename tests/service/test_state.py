@@ -29,7 +29,7 @@ def state(tmp_path):
 def save(state, rows):
     with closing(Store(state)) as opened:
         assert opened.save(rows)
-        return opened.memo
+        return opened.persistent
 
 
 def test_history_cost_and_pause_survive_a_restart(site):
@@ -82,9 +82,9 @@ def test_the_history_is_bounded_and_never_overwritten(state, monkeypatch):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_damaged_database_is_set_aside_whole(state, seed):
     save(state, ROWS)
-    dice, content = random.Random(seed), bytearray((state.path / "state.db").read_bytes())
-    start = dice.randrange(len(content) if seed % 2 else 4096)
-    content[start : start + 300] = dice.randbytes(300) if seed % 3 else b""
+    rng, content = random.Random(seed), bytearray((state.path / "state.db").read_bytes())
+    start = rng.randrange(len(content) if seed % 2 else 4096)
+    content[start : start + 300] = rng.randbytes(300) if seed % 3 else b""
     (state.path / "state.db").write_bytes(content)
     save(state, ROWS[:1])
     aside = list(state.path.glob("state.db.set-aside-1"))
@@ -102,10 +102,10 @@ def test_a_newer_format_is_left_alone(state):
 
 def test_a_state_of_format_1_opens_whole(state):
     shutil.copy(Path(__file__).parent / "state-format-1.db", state.path / "state.db")
-    memo = save(state, [])
-    assert (memo.key, memo.lag_s, memo.paused) == (2**255 + 1, 2.5, True)
-    assert (memo.budget_day_s, memo.writes) == (3600, {"mode": 4})
-    assert memo.cost == BillSoFar(since_s=MONDAY_S, bill=1.25, bill_without_battery=1.0)
+    persistent = save(state, [])
+    assert (persistent.key, persistent.lag_s, persistent.paused) == (2**255 + 1, 2.5, True)
+    assert (persistent.budget_day_s, persistent.writes) == (3600, {"mode": 4})
+    assert persistent.cost == BillSoFar(since_s=MONDAY_S, bill=1.25, bill_without_battery=1.0)
     assert read_history(state) == [
         Row(MONDAY_S, 1800, 0.5, 0.25, 2.0, 1.0, 5.5),
         Row(MONDAY_S + 1800, 1800, -0.25, -0.25, None, None, 0.0),

@@ -68,11 +68,11 @@ class Container:
             database.execute("UPDATE memo SET json = json_set(json, '$.writes', json(?))", [json.dumps(writes)])
 
     def stored(self):
-        """The format, the memo and the rows, read without Loadveil."""
+        """The format, the persistent state and the rows, read without Loadveil."""
         with closing(sqlite3.connect(f"file:{self.root}/var/lib/loadveil/state.db?mode=rw", uri=True)) as database:
             rows = database.execute("SELECT start_s, load_kwh, grid_kwh FROM history WHERE load_kwh NOT NULL")
-            memo = json.loads(database.execute("SELECT json FROM memo").fetchone()[0])
-            return database.execute("PRAGMA user_version").fetchone()[0], memo, set(rows)
+            persistent = json.loads(database.execute("SELECT json FROM memo").fetchone()[0])
+            return database.execute("PRAGMA user_version").fetchone()[0], persistent, set(rows)
 
 
 @pytest.fixture
@@ -162,10 +162,10 @@ def test_a_gateway_is_upgraded_rolled_back_and_restored(
         nonlocal known, history
         eventually(gateway.is_steering)
         assert ("0.2.0" not in gateway.run("loadveil --version")) == version_is_new
-        before, (stored_format, memo, rows) = known[1], (known := gateway.stored())
-        print(f"Format {stored_format}, {len(rows)} intervals, writes {memo['writes']}")
-        assert stored_format == state_format and rows >= history and before.get("key") in (None, memo["key"])
-        assert all(memo["writes"][register] >= count for register, count in before.get("writes", {}).items())
+        before, (stored_format, persistent, rows) = known[1], (known := gateway.stored())
+        print(f"Format {stored_format}, {len(rows)} intervals, writes {persistent['writes']}")
+        assert stored_format == state_format and rows >= history and before.get("key") in (None, persistent["key"])
+        assert all(persistent["writes"][register] >= count for register, count in before.get("writes", {}).items())
         history = rows
 
     def fail_to_upgrade():

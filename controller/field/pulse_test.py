@@ -15,10 +15,9 @@ from controller.core.battery import Batteries
 from controller.core.guard import Guard
 from controller.core.snapshot import Snapshot
 from controller.service import faults
-from controller.service.devices import Devices
 from controller.service.faults import ActiveFault
 from controller.service.moves import half_way_s
-from controller.service.sensor import SLOWEST_METER_S, STALE_S
+from controller.service.sensor import SLOWEST_METER_S, STALE_S, Devices
 from controller.service.supervisor import LOWEST_LASTING_TARGET_W
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import BatteryReading, Control, MeterReading
@@ -49,7 +48,7 @@ class HaltError(Exception):
 
 
 @dataclass(frozen=True)
-class Look:
+class Sample:
     time_s: float
     meter: MeterReading
     battery: BatteryReading
@@ -89,8 +88,8 @@ def meter_skew_s(moves: Sequence[MeasuredMove]) -> float | None:
     return round(statistics.median(skews_s), 1) if skews_s else None
 
 
-class Exercise:
-    """`checkpoint` is called between requests, and raises to end the exercise."""
+class PulseTest:
+    """`checkpoint` is called between requests, and raises to end the test."""
 
     def __init__(
         self, config: Config, devices: Devices, clock: Clock, say: Callable[[str], None], checkpoint: Callable[[], None]
@@ -107,35 +106,35 @@ class Exercise:
         self.moves: list[MeasuredMove] = []
         self.fresh_times_s: list[float] = []
 
-    def look(self, setpoint_w: float | None = None) -> Look:
+    def sample(self, setpoint_w: float | None = None) -> Sample:
         """Send the setpoint, if any, and read both devices at the next second, through a few lost frames."""
         started_s = self._clock.monotonic()
         while True:
             self._checkpoint()
             try:
-                return self._look_once(setpoint_w)
+                return self._sample_once(setpoint_w)
             except NoSampleYetError:
                 continue
             except (LinkError, ReadingError):
                 if self._clock.monotonic() - started_s > STALE_S:
                     raise
 
-    def run(self, first: Look) -> None:
+    def run(self, first: Sample) -> None:
         """For a battery that has just been taken."""
         if self._takes_target:  # Fixed once, since a wrong sign would make a tracked load run away.
             self._rest_setpoint_w = max(first.meter.power_w - first.battery.power_w, LOWEST_LASTING_TARGET_W)
         self._say("Resting the battery")
         rest = self._hold(0.0, first, -first.battery.power_w)[-1]
-        unheeded: set[int] = set()
+        ignored: set[int] = set()
         for count, direction in enumerate(DIRECTIONS):
             if count >= FEWEST_PULSES and meter_scale(self.moves) is not None:
                 return
-            if direction not in unheeded and (pulse_w := self._safe_pulse_w(direction, rest)):
+            if direction not in ignored and (pulse_w := self._safe_pulse_w(direction, rest)):
                 rest = self._pulse(pulse_w, rest)
                 if self.moves and not self.moves[-1].is_visible:
-                    unheeded.add(direction)
+                    ignored.add(direction)
 
-    def _safe_pulse_w(self, direction: int, rest: Look) -> float:
+    def _safe_pulse_w(self, direction: int, rest: Sample) -> float:
         """0 if the limits leave no room for a pulse in that direction."""
         load_w, resting_w = rest.meter.power_w - rest.battery.power_w, rest.battery.power_w * self._takes_target
         if direction < 0 and not self._signs_look_right():
@@ -159,7 +158,7 @@ class Exercise:
         right = sum(move.meter_w * move.battery_w > 0 and move.commanded_w * move.battery_w > 0 for move in seen)
         return 2 * right > len(seen) or not seen
 
-    def _pulse(self, pulse_w: float, rest: Look) -> Look:
+    def _pulse(self, pulse_w: float, rest: Sample) -> Sample:
         self._say(f"{'Charging' if pulse_w > 0 else 'Discharging'} at {abs(pulse_w):.0f} W, then resting")
         out = self._hold(pulse_w, rest, pulse_w)
         back = self._hold(0.0, out[-1], rest.battery.power_w - out[-1].battery.power_w)
@@ -167,21 +166,21 @@ class Exercise:
             self.moves += [_move(pulse_w, out, pulse_w < 0), _move(-pulse_w, back, pulse_w < 0)]
         return back[-1]
 
-    def _hold(self, power_w: float, before: Look, goal_w: float) -> list[Look]:
+    def _hold(self, power_w: float, before: Sample, goal_w: float) -> list[Sample]:
         """From `before` until things are steady. `goal_w` is the move that the battery should make."""
         # Until the skew is known, an old reading of one move could pass for the answer to the next, which is opposite.
         is_known = sum(move.skew_s is not None for move in self.moves) >= MOVES_TO_TIME
-        looks, late_s = [before], max(meter_skew_s(self.moves) or 0.0, 0.0) if is_known else OLDEST_READING_S
+        samples, late_s = [before], max(meter_skew_s(self.moves) or 0.0, 0.0) if is_known else OLDEST_READING_S
         while True:
-            looks.append(look := self.look(self._rest_setpoint_w + power_w))
+            samples.append(sample := self.sample(self._rest_setpoint_w + power_w))
             if (
-                look.time_s - before.time_s > LONGEST_HOLD_S
-                or _exports(power_w, look)
-                or _is_steady(looks, goal_w, late_s)
+                sample.time_s - before.time_s > LONGEST_HOLD_S
+                or _exports(power_w, sample)
+                or _is_steady(samples, goal_w, late_s)
             ):
-                return looks
+                return samples
 
-    def _look_once(self, setpoint_w: float | None) -> Look:
+    def _sample_once(self, setpoint_w: float | None) -> Sample:
         self._due_s = max(self._due_s + 1, self._clock.monotonic())
         try:
             if setpoint_w is not None:
@@ -191,10 +190,10 @@ class Exercise:
         battery = self._devices.battery.read()
         if fault := _reason_to_halt(battery):
             raise HaltError(fault)
-        look = Look(self._due_s, self._devices.meter.read(), battery)
-        if look.meter.fresh:
-            self.fresh_times_s.append(look.time_s)
-        return look
+        sample = Sample(self._due_s, self._devices.meter.read(), battery)
+        if sample.meter.fresh:
+            self.fresh_times_s.append(sample.time_s)
+        return sample
 
 
 def _reason_to_halt(battery: BatteryReading) -> ActiveFault | None:
@@ -205,43 +204,45 @@ def _reason_to_halt(battery: BatteryReading) -> ActiveFault | None:
     return {Control.OVERWRITTEN: faults.SECOND_CONTROLLER, Control.LOST: faults.CONTROL_LOST}.get(battery.control)
 
 
-def _exports(power_w: float, look: Look) -> bool:
-    return power_w < 0 and look.meter.power_w < -VISIBLE_W
+def _exports(power_w: float, sample: Sample) -> bool:
+    return power_w < 0 and sample.meter.power_w < -VISIBLE_W
 
 
-def _is_steady(looks: list[Look], goal_w: float, late_s: float) -> bool:
+def _is_steady(samples: list[Sample], goal_w: float, late_s: float) -> bool:
     """Whether the battery has moved and come to rest, and the meter, at least `late_s` late, has shown that."""
-    latest = looks[-1]
-    moved_w = abs(latest.battery.power_w - looks[0].battery.power_w)
+    latest = samples[-1]
+    moved_w = abs(latest.battery.power_w - samples[0].battery.power_w)
     if moved_w < VISIBLE_W < abs(goal_w):
         return False
-    unsteady = [look for look in looks if abs(look.battery.power_w - latest.battery.power_w) > VISIBLE_W / 2]
-    arrived_s = (unsteady[-1] if unsteady else looks[0]).time_s + 1
+    unsteady = [sample for sample in samples if abs(sample.battery.power_w - latest.battery.power_w) > VISIBLE_W / 2]
+    arrived_s = (unsteady[-1] if unsteady else samples[0]).time_s + 1
     is_near_goal = moved_w > 0.8 * abs(goal_w) - VISIBLE_W
     steady_s = latest.time_s - arrived_s
     if moved_w >= VISIBLE_W:
-        if (skews_s := _skews_s(looks)) is None:  # Moving on now would credit this move's echo to the next.
+        if (skews_s := _skews_s(samples)) is None:  # Moving on now would credit this move's echo to the next.
             return False
         late_s = max(late_s, skews_s[0])
-    has_shown = any(look.meter.fresh and look.time_s >= arrived_s + late_s + METER_SKEW_S for look in looks)
+    has_shown = any(sample.meter.fresh and sample.time_s >= arrived_s + late_s + METER_SKEW_S for sample in samples)
     has_waited = steady_s >= (STEADY_S if is_near_goal else STEADY_SHORT_OF_GOAL_S)
     return has_waited and (has_shown or steady_s > late_s + SLOWEST_METER_S + METER_SKEW_S)
 
 
-def _skews_s(looks: list[Look]) -> tuple[float, float] | None:
+def _skews_s(samples: list[Sample]) -> tuple[float, float] | None:
     """The range in which the meter's move came after the battery's. None if the meter has not moved."""
-    battery = [(look.time_s, look.battery.power_w) for look in looks]
-    meter = [(look.time_s, look.meter.power_w) for look in looks if look.meter.fresh or look is looks[0]]
+    battery = [(sample.time_s, sample.battery.power_w) for sample in samples]
+    meter = [(sample.time_s, sample.meter.power_w) for sample in samples if sample.meter.fresh or sample is samples[0]]
     if abs(meter[-1][1] - meter[0][1]) <= LEAST_ECHO * abs(battery[-1][1] - battery[0][1]):
         return None
     moved_s, (earliest_s, latest_s) = statistics.fmean(half_way_s(battery)), half_way_s(meter)
     return earliest_s - moved_s, latest_s - moved_s
 
 
-def _move(commanded_w: float, looks: list[Look], is_discharge: bool) -> MeasuredMove:
-    first, last = looks[0], looks[-1]
+def _move(commanded_w: float, samples: list[Sample], is_discharge: bool) -> MeasuredMove:
+    first, last = samples[0], samples[-1]
     battery_w = last.battery.power_w - first.battery.power_w
-    half_way = next(look for look in looks if 2 * abs(look.battery.power_w - first.battery.power_w) >= abs(battery_w))
+    half_way = next(
+        sample for sample in samples if 2 * abs(sample.battery.power_w - first.battery.power_w) >= abs(battery_w)
+    )
     return MeasuredMove(
         commanded_w=commanded_w,
         battery_w=battery_w,
@@ -249,7 +250,7 @@ def _move(commanded_w: float, looks: list[Look], is_discharge: bool) -> Measured
         phases_w=tuple(
             after - before for before, after in zip(first.meter.phases_w, last.meter.phases_w, strict=False)
         ),
-        lag_s=max(half_way.time_s - first.time_s - 0.5, 0.0),  # It passed some time in the second before that look.
-        skew_s=statistics.fmean(skews_s) if abs(battery_w) >= VISIBLE_W and (skews_s := _skews_s(looks)) else None,
+        lag_s=max(half_way.time_s - first.time_s - 0.5, 0.0),  # It passed some time in the second before that sample.
+        skew_s=statistics.fmean(skews_s) if abs(battery_w) >= VISIBLE_W and (skews_s := _skews_s(samples)) else None,
         is_discharge=is_discharge,
     )
