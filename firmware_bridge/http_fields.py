@@ -18,7 +18,7 @@ from firmware_bridge.http import Exchange, HttpLink
 from firmware_bridge.points import PolledPoints
 from firmware_bridge.profiles.schema import Profile
 
-PATIENCE_S = 0.25
+WAIT_S = 0.25
 """How long a poll or a command waits for the device."""
 MISSED_REPLIES = 3
 """An answer stands for this many reply timeouts beyond its time, since other requests may be queued before the next."""
@@ -62,7 +62,7 @@ class HttpFields(PolledPoints):
         for target, resource in resources.items():
             if not resource.pending and now_s >= resource.asked_s + resource.every_s:
                 resource.pending = link.ask("GET", target)
-        link.wait(PATIENCE_S)
+        link.wait(WAIT_S)
         self._collect(resources)
         for resource in resources.values():
             if resource.failure:
@@ -100,7 +100,7 @@ class HttpFields(PolledPoints):
 
     def has_settled(self) -> bool:
         if self._writes:
-            self._link.wait(PATIENCE_S if self._writes[0].sent_s is None else 0.0)
+            self._link.wait(WAIT_S if self._writes[0].sent_s is None else 0.0)
         if any(exchange.outcome is None for exchange in self._writes):
             return False
         writes, self._writes = self._writes, []

@@ -11,7 +11,7 @@ from firmware_bridge.profiles import MeterProfile
 from firmware_bridge.sml import SmlParser
 from firmware_bridge.telegrams import Defect, Parser, Telegram
 
-MIN_PATIENCE_S = 5.0
+SHORTEST_TIMEOUT_S = 5.0
 MISSED_PERIODS = 3
 MAX_CHUNKS_PER_READ = 64
 
@@ -20,7 +20,7 @@ class StreamMeter:
     def __init__(self, profile: MeterProfile, address: Address, clock: Clock, open_port: PortOpener) -> None:
         self._address = address
         self._setup = profile.setup
-        self._timeout_s = max(MIN_PATIENCE_S, MISSED_PERIODS * profile.period_s)
+        self._timeout_s = max(SHORTEST_TIMEOUT_S, MISSED_PERIODS * profile.period_s)
         self._protocol = profile.protocol
         self._clock = clock
         self._open_port = open_port

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from controller.service.handover import ControlHandover
-from firmware_bridge import http_fields, json_path
+from firmware_bridge import json_path
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.devices import Control
 from firmware_bridge.errors import DeviceError, LinkError, NoSampleYetError, NotReadyError, ReadingError, SetupError
@@ -33,8 +33,8 @@ HOMEWIZARD = load_profile(MeterProfile, "homewizard-p1")
 WEB_BATTERIES = pytest.mark.parametrize("name", ["sessy", "sonnen-batterie", "zendure-solarflow-ac"])
 
 
-def hasty(name):
-    return parse_profile(MeterProfile, name, f'extends = "{name}"\nreply_timeout_s = 0.4')
+def hasty(name, timeout_s=0.4):
+    return parse_profile(MeterProfile, name, f'extends = "{name}"\nreply_timeout_s = {timeout_s}')
 
 
 def reply(document, status=200):
@@ -166,14 +166,13 @@ def drip(handler):
 
 
 @pytest.mark.parametrize("answer", [drip, lambda handler: handler.rfile.read()], ids=["dripping", "hung"])
-def test_a_hung_device_is_given_up_and_leaves_no_thread(serve, monkeypatch, answer):
-    monkeypatch.setattr(http_fields, "PATIENCE_S", 0.01)
+def test_a_hung_device_is_given_up_and_leaves_no_thread(serve, answer):
     place, _ = serve(answer)
     with Bridge() as bridge:
-        meter = bridge.meter(hasty("homewizard-p1"), f"http://{place}")
+        meter = bridge.meter(hasty("homewizard-p1", timeout_s=1), f"http://{place}")
         with pytest.raises(NoSampleYetError):  # The first read came back while the request was still open.
             meter.read()
-        time.sleep(0.4)
+        time.sleep(1)
         with pytest.raises(LinkError, match="no answer"):
             meter.read()
     for thread in [thread for thread in threading.enumerate() if thread.name == "http"]:

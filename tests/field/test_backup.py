@@ -122,11 +122,10 @@ def rewritten(path, **changes):
         (lambda path: path.read_bytes()[:700] + b"spoilt" + path.read_bytes()[706:], "damaged"),
         (lambda path: rewritten(path, **{"state/state.db": b"SQLite format 3\0" * 300}), "damaged"),
         (lambda path: rewritten(path, **{"manifest.json": b'{"format": 2, "version": "9"}'}), "upgrade first"),
-        (lambda path: rewritten(path, padding=bytes(200_000)), "too much"),
+        (lambda path: rewritten(path, padding=bytes(64_000_000)), "too much"),
     ],
 )
-def test_a_spoilt_backup_restores_nothing(made, tmp_path, capsys, monkeypatch, spoil, cause):
-    monkeypatch.setattr(backup, "MOST_BYTES", 200_000)
+def test_a_spoilt_backup_restores_nothing(made, tmp_path, capsys, spoil, cause):
     made.write_bytes(spoil(made))
     assert main(["restore", str(made), "--config", str(tmp_path / "bare/config.toml")]) == 2
     assert cause in capsys.readouterr().err and not (tmp_path / "bare").exists()

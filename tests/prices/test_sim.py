@@ -59,7 +59,9 @@ def test_the_battery_still_follows_prices_on_their_last_day(market, bill):
     hours = np.arange(market.first_s, market.last_s, 3600).astype("datetime64[s]")
     prices = np.where(np.arange(len(hours)) < 69, 0.1, 1.0)
     Path("p.csv").write_text("time,price\n" + "".join(f"{hour}Z,{x}\n" for hour, x in zip(hours, prices, strict=True)))
-    assert bill("--prices", "p.csv", policy="price-led") < 0.8 * bill("--prices", "p.csv")
+    saved = len(hours) * (bill("--prices", "p.csv") - bill("--prices", "p.csv", policy="price-led"))
+    each_dear_hour_saves = 1.0 - 0.1 / 0.9
+    assert 3 * each_dear_hour_saves < saved <= 4 * each_dear_hour_saves  # The battery holds enough for all four.
 
 
 def test_flags_that_would_do_nothing_are_refused(market, bill):

@@ -7,7 +7,7 @@ import pytest
 from controller.errors import InputError
 from controller.field.event_report import as_lines, parse_since
 from controller.field.history import as_csv
-from controller.service import budget, faults, store
+from controller.service import budget, faults
 from controller.service.events import EventKind, fault_event, moment
 from controller.service.state_dir import StateDir
 from controller.service.store import Row, Store, read_events, read_history
@@ -84,16 +84,16 @@ def test_a_fault_that_comes_and_goes_is_saved_once_a_minute(site, monkeypatch):
     assert [cause for cause, *_ in spans(bench)] == ["meter-silent"] * 8 + ["stopped"]
 
 
-def test_events_are_bounded_and_a_frequent_cause_leaves_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "MOST_EVENTS", 10)
+def test_events_are_bounded_and_a_frequent_cause_leaves_the_others(tmp_path):
     with closing(Store(state := StateDir(tmp_path))) as opened:
         opened.add_event(start := moment(0, EventKind.START, "started"))
-        frozen = [fault_event(at_s, faults.METER_FROZEN, at_s + 1) for at_s in range(0, 100, 2)]
-        for event in frozen:
+        frozen = [fault_event(at_s, faults.METER_FROZEN, at_s + 1) for at_s in range(0, 2100, 2)]
+        for number, event in enumerate(frozen, 1):
             opened.add_event(event)
-            opened.save()
-    assert read_events(state) == [start, *frozen[-10:]]
-    assert read_events(state, 96.5) == frozen[-2:]
+            if number % 50 == 0:
+                opened.save()
+    assert read_events(state) == [start, *frozen[-1000:]]
+    assert read_events(state, 2096.5) == frozen[-2:]
 
 
 def test_the_write_budget_is_low_from_80_percent_until_its_refill(site):

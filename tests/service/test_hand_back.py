@@ -157,7 +157,8 @@ def test_a_dead_gateway_does_no_harm_for_48_hours(site, battery):
     crash(bench)
     bench.clock.sleep(120)
     soon = bench.plant.state()
-    assert soon.battery_export_kwh < 0.05
+    # The 2 kW that it was giving go on until its timeout, and for some seconds of lag and ramp.
+    assert soon.battery_export_kwh < 2 * ((bench.config.battery.profile.timeout_s or 0) + 10) / 3600
     order = bench.plant.battery.order
     assert order is None or (order.is_grid_target and order.watts > 0)
     bench.clock.sleep(48 * 3600)

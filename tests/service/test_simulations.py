@@ -36,7 +36,10 @@ def test_a_replay_through_modbus_agrees_with_the_one_in_memory():
 
 @pytest.mark.parametrize("battery", ["kostal-plenticore", "victron-ess"])
 def test_a_day_of_the_default_policy_agrees_with_its_replay_across_a_restart(tmp_path, battery):
-    """A tick every 10 s makes the day affordable."""
+    """The yardstick is the same replay with another key, which differs only in its draws.
+
+    A tick every 10 s makes the day affordable.
+    """
     home = replace(demo_home(0, 1, 60), start_s=MONDAY_S)
     hardware = Hardware(lag_s=3, charge_window_percent=(10, 95), soc_percent=52.5)
     played, seed = Home.from_recording(home), Setup().key_for(home)
@@ -51,9 +54,13 @@ def test_a_day_of_the_default_policy_agrees_with_its_replay_across_a_restart(tmp
     rows, run = read_history(bench.state), engine.Run(home, bench.config.battery_spec())
     setup = Setup(bench.config.settings(), run.battery, idle_w=0)
     ideal = trace_of(run, setup, engine.simulate([run], setup)[0])
-    errors_kwh = [row.grid_kwh + row.passed_kwh for row in rows] - ideal.grid_kwh
-    assert np.sqrt(np.mean(errors_kwh**2)) < 0.1 * ideal.load_kwh.std()
-    assert [row.stored_kwh for row in rows] == pytest.approx(ideal.stored_kwh, abs=0.25)
+    other_key = trace_of(run, setup, engine.simulate([run], replace(setup, seed=1))[0])
+    for name, measured_kwh in (
+        ("grid_kwh", [row.grid_kwh + row.passed_kwh for row in rows]),
+        ("stored_kwh", [row.stored_kwh for row in rows]),
+    ):
+        error, by_chance = (np.linalg.norm(measured_kwh - getattr(each, name)) for each in (ideal, other_key))
+        assert error < by_chance / 3
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from controller.errors import RunError
-from controller.service import actuator, budget, store
+from controller.service import budget, store
 from controller.service.budget import Budget
 from controller.service.faults import Cause
 from controller.service.state_dir import StateDir
@@ -72,11 +72,10 @@ def test_only_the_owner_can_read_the_state(site):
         assert {path.stat().st_mode & 0o077 for path in [bench.state.path, *bench.state.path.iterdir()]} == {0}
 
 
-def test_the_history_is_bounded_and_never_overwritten(state, monkeypatch):
-    monkeypatch.setattr(store, "MOST_INTERVALS", 100)
-    save(state, ROWS)
-    save(state, [ROWS[-1]._replace(load_kwh=9)])
-    assert read_history(state) == ROWS[-100:]
+def test_the_history_is_bounded_and_never_overwritten(state):
+    save(state, rows := [ROWS[0]._replace(start_s=MONDAY_S + 1800 * number) for number in range(40_200)])
+    save(state, [rows[-1]._replace(load_kwh=9)])
+    assert read_history(state) == rows[-40_000:]
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -139,12 +138,16 @@ def test_crashes_and_clock_steps_never_refill_the_write_budget(state, storage):
         assert allows("mode", storage)
 
 
-def test_a_spent_budget_hands_back(site, monkeypatch):
-    monkeypatch.setitem(budget.DAILY_WRITES, Storage.UNKNOWN, 1)
-    monkeypatch.setattr(actuator, "WIDENING_W", 0)
+def test_a_spent_budget_hands_back(site):
+    """Late in the budget's day, since earlier the deadband would widen to spare the last writes."""
     bench = site(lambda at_s: 600 + 100 * at_s, battery="marstek-venus")
+    with closing(Store(bench.state)) as opened:
+        opened.persistent.writes = {write.to: 4_997 for write in bench.config.battery.profile.command}
+        opened.persistent.budget_day_s = 86_000
+        opened.save()
     with bench.start() as loop:
-        last = bench.run(loop, 10)[-1]
+        *earlier, last = bench.run(loop, 20)
+    assert any(moment.plant.forced for moment in earlier)
     assert (last.status.fault.cause, last.plant.forced) == (Cause.BUDGET_SPENT, False)
 
 

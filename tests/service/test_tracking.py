@@ -32,6 +32,15 @@ def test_a_step_is_hidden_in_time_and_without_oscillation(site, battery, meter, 
     assert not bench.plant.violations
 
 
+@pytest.mark.parametrize("battery", ["kostal-plenticore", "victron-ess"])
+@pytest.mark.parametrize("step_s", [20.3, 55.3])  # The second spans a new decision, which may move the target.
+def test_the_default_policy_hides_80_percent_of_a_step_within_10_s(site, battery, step_s):
+    bench = site(lambda at_s: 600 + at_s // 1 % 2 + 1500 * (at_s >= step_s), battery=battery, tables={"privacy": {}})
+    with bench.start() as loop:
+        moments = bench.run(loop, step_s + 10)
+    assert moments[-1].plant.grid_w == pytest.approx(moments.between(0, step_s)[-1].plant.grid_w, abs=0.2 * 1500)
+
+
 @pytest.mark.parametrize("device", ["meter", "battery"])
 @pytest.mark.parametrize("lag_s", [1, 3, 6])
 def test_a_skew_between_the_readings_does_not_ring(site, device, lag_s):
@@ -50,7 +59,8 @@ def test_a_pulsing_hob_is_no_fault_and_its_energy_stays_hidden(site, battery, pe
     with bench.start() as loop:
         moments = bench.run(loop, 120)
     assert moments.is_steering
-    assert np.mean(moments.between(20).of("grid_w")) == pytest.approx(600, abs=350)
+    # The load's mean is 1,300 W. Between the pulses only 600 W can be given without export, so that much is hidden.
+    assert np.mean(moments.between(36).of("grid_w")) == pytest.approx(1300 - 600, abs=0.2 * 600)
 
 
 def test_a_battery_that_is_slower_than_assumed_still_settles(site):
