@@ -1,9 +1,11 @@
 """Generates docs/config.md and docs/profiles.md: `python -m controller.field.reference docs`."""
 
 import json
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic.fields import FieldInfo
 
@@ -15,18 +17,22 @@ from firmware_bridge.profiles import RISKS, BatteryProfile, MeterProfile, load_p
 NOTICE = "<!-- Generated from the code by `python -m controller.field.reference docs`. -->"
 CONFIG_INTRODUCTION = """\
 The config is one TOML file, `/etc/loadveil/config.toml` unless `--config` names another. `loadveil init` writes the
-first one, and `loadveil check` lists every mistake with its fix. `systemctl reload loadveil` applies a good edit; after
-a bad one it fails, and the service carries on as before. A relative path starts from the file's folder."""
+first one, `loadveil check` lists its mistakes, and `systemctl reload loadveil` applies an edit. Only `[meter]` and
+`[battery]` are required. A relative path starts from the file's folder."""
 PROFILES_INTRODUCTION = """\
-The built-in profiles, by the name that goes in `profile`. None has been tried on hardware. [Meters and
-batteries](devices.md) explains addresses, hand-back and how to write your own."""
+The built-in profiles, by the name that goes in `profile`. None has been tried on hardware. Unless a row says otherwise,
+Modbus is unit 1, a serial line is 9600 8N1, and a meter samples each second. [Meters and batteries](devices.md)
+explains addresses, hand-back and how to write your own."""
 EXTRAS = {
     "max_charge_w": "limits",
-    "min_soc_percent": "own charge window",
+    "min_soc_percent": "window",
     "solar_w": "solar",
     "grid_down": "power cut",
     "calibrating": "calibration",
 }
+INVERTERS_OWN = re.compile(r"The (inverter|plant|battery)'s address\.")
+
+P = TypeVar("P", MeterProfile, BatteryProfile)
 
 
 def pages() -> dict[str, str]:
@@ -48,56 +54,65 @@ def _config() -> Iterator[str]:
     for name, section in sections().items():
         table = Config.model_fields[name]
         yield f"## [{name}]"
-        yield f"{table.description} {'Required' if table.is_required() else 'Optional'}."
+        yield table.description or ""
         if (first := first_with_keys.setdefault(section, name)) != name:
             yield f"Its keys are those of [{first}](#{first})."
         else:
-            rows = [(f"`{key}`", _default(each), each.description or "") for key, each in section.model_fields.items()]
-            yield _table(("Key", "Default", "Meaning"), rows)
+            rows = [(_key(key, each), each.description or "") for key, each in section.model_fields.items()]
+            yield _table(("Key and default", "Meaning"), rows)
 
 
-def _default(field: FieldInfo) -> str:
+def _key(name: str, field: FieldInfo) -> str:
     if field.is_required():
-        return "required"
-    return "" if field.default is None else f"`{json.dumps(field.default, default=str)}`"
+        return f"`{name}`, required"
+    return f"`{name}`" if field.default is None else f"`{name} = {json.dumps(field.default, default=str)}`"
 
 
 def _profiles() -> Iterator[str]:
     meters = [load_profile(MeterProfile, name) for name in profile_names(MeterProfile)]
     batteries = [load_profile(BatteryProfile, name) for name in profile_names(BatteryProfile)]
+    built_in = [each for each in meters if INVERTERS_OWN.fullmatch(each.setup)]
     yield from ("# Profiles", PROFILES_INTRODUCTION, "## Meters")
-    yield _table(
-        ("Profile", "Device", "Defaults", "A sample every", "On the device"),
-        [(f"`{each.name}`", each.title, _defaults(each), f"{each.period_s:g} s", each.setup) for each in meters],
-    )
+    yield _table(("Profile", "Device", "Setup"), _rows((each for each in meters if each not in built_in), _meter_setup))
+    names = ", ".join(f"`{each.name}`" for each in built_in)
+    yield f"These read an inverter's own grid meter, at the battery's address: {names}."
     yield "## Batteries"
-    yield _table(
-        ("Profile", "Device", "Defaults", "Takes", "If the gateway dies", "Risks", "Also reports", "On the device"),
-        map(_battery_row, batteries),
-    )
     yield "A battery runs only once `accept_risks` names its risks:"
     yield "\n".join(f"- `{name}`: {reason}." for name, reason in RISKS.items())
+    yield _table(("Profile", "Device", "Setup, timeout and risks"), _rows(batteries, _battery_setup))
 
 
-def _battery_row(profile: BatteryProfile) -> tuple[str, ...]:
-    extras = dict.fromkeys(word for name, word in EXTRAS.items() if getattr(profile.read, name, None))
-    pace = f", every {profile.command_period_s:g} s" if profile.command_period_s else ""
-    return (
-        f"`{profile.name}`",
-        profile.title,
-        _defaults(profile),
-        "a grid target" if profile.takes == "grid-target" else f"{profile.side.upper()} power" + pace,
-        f"own control after {profile.timeout_s:g} s" if profile.timeout_s else "the last command stays",
-        ", ".join(f"`{name}`" for name in profile.risks) or "none",
-        ", ".join(extras),
-        profile.setup,
-    )
+def _rows(profiles: Iterable[P], setup: Callable[[P], str]) -> Iterator[tuple[str, str, str]]:
+    """Profiles that are set up alike share a row."""
+    alike: dict[str, list[P]] = {}
+    for profile in profiles:
+        alike.setdefault(setup(profile), []).append(profile)
+    for text, group in alike.items():
+        yield ", ".join(f"`{each.name}`" for each in group), "; ".join(each.title for each in group), text
 
 
-def _defaults(profile: MeterProfile | BatteryProfile) -> str:
-    line = str(Line(profile.baud, profile.bits, profile.parity))
-    others = {"modbus": f"unit {profile.unit_id}; if serial, {line}", "http": "HTTP", "mqtt": "MQTT"}
-    return others.get(profile.protocol, line)
+def _meter_setup(profile: MeterProfile) -> str:
+    return _setup(profile) + f" A sample every {profile.period_s:g} s." * (profile.period_s != 1)
+
+
+def _battery_setup(profile: BatteryProfile) -> str:
+    timeout = f"Timeout {profile.timeout_s:g} s" if profile.timeout_s else "No timeout"
+    risks = "".join(f"; `{risk}`" for risk in profile.risks)
+    extras = ", ".join(word for name, word in EXTRAS.items() if getattr(profile.read, name))
+    return f"{_setup(profile)} {timeout}{risks}." + f" Reports {extras}." * bool(extras)
+
+
+def _setup(profile: MeterProfile | BatteryProfile) -> str:
+    """With the defaults, unless they are the usual ones or the text has them."""
+    line, defaults = str(Line(profile.baud, profile.bits, profile.parity)), []
+    if profile.protocol == "modbus" and profile.unit_id != 1:
+        defaults.append(f"Unit {profile.unit_id}")
+    if profile.protocol in ("http", "mqtt"):
+        defaults.append(profile.protocol.upper())
+    elif line != "9600 8N1":
+        defaults.append(line)
+    said = f"{profile.title} {profile.setup}".lower()
+    return " ".join([*(f"{each}." for each in defaults if each.lower() not in said), profile.setup])
 
 
 if __name__ == "__main__":
