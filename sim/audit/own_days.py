@@ -4,8 +4,9 @@ The days are dealt into two halves in runs of two. Models are trained on one hal
 the other; then they swap. That is more help than a real attacker is likely to get.
 """
 
+import hashlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -27,6 +28,8 @@ Score = Callable[[Floats, Floats], float]
 """Of the truth and a guess."""
 CountScore = Callable[[Floats, Floats, Floats, Floats], Floats]
 """Of the counts of hits, false alarms, misses and correct silences."""
+
+_floors: dict[tuple[Score, bytes], float] = {}
 
 
 def clock_features(home: Readings) -> Floats:
@@ -90,13 +93,21 @@ def detect(home: Readings, truth: Floats, score: CountScore, scored: Bools | boo
     features = [clock, meter_features(home.meter_kwh)]
     if home.solar_kwh is not None:
         features.append(weather_features(home.meter_kwh, home.solar_kwh))
-    (value, margin), (floor, _) = (
-        best_score(home, estimates(home, each, truth), truth, at_best_threshold(score), scored)
-        for each in (np.column_stack(features), clock)
-    )
-    return value, floor, margin
+    best = at_best_threshold(score)
+    value, margin = best_score(home, estimates(home, np.column_stack(features), truth), truth, best, scored)
+    return value, floor_score(home, clock, truth, best, scored), margin
 
 
+def floor_score(home: Readings, features: Floats, truth: Floats, score: Score, scored: Bools | bool = True) -> float:
+    """The best model's score from features that hold no readings. No policy changes it, so it is worked out once."""
+    given = (features, truth, np.isfinite(home.meter_kwh), np.asarray(scored), np.asarray(home.per_day))
+    key = score, hashlib.sha256(b"".join(each.tobytes() for each in given)).digest()
+    if key not in _floors:
+        _floors[key] = best_score(home, estimates(home, features, truth), truth, score, scored)[0]
+    return _floors[key]
+
+
+@cache
 def at_best_threshold(score: CountScore) -> Score:
     return partial(_at_best_threshold, score)
 

@@ -5,7 +5,15 @@ import numpy as np
 from models.arrays import Floats
 from sim.audit.findings import Measure, UnsupportedError
 from sim.audit.learner import explained
-from sim.audit.own_days import best_score, clock_features, detect, estimates, meter_features, weather_features
+from sim.audit.own_days import (
+    best_score,
+    clock_features,
+    detect,
+    estimates,
+    floor_score,
+    meter_features,
+    weather_features,
+)
 from sim.audit.readings import Readings
 
 ON_KW = 0.01
@@ -43,7 +51,5 @@ def f1(hits: Floats, false_alarms: Floats, misses: Floats, _quiet: Floats) -> Fl
 
 def _rebuilt(home: Readings, key: str, title: str, features: Floats, without_meter: Floats) -> Measure:
     truth = home.household_kwh
-    (value, margin), (floor, _) = (
-        best_score(home, estimates(home, each, truth), truth, explained) for each in (features, without_meter)
-    )
-    return Measure(key, title, "R²", value, max(floor, 0.0), margin)
+    value, margin = best_score(home, estimates(home, features, truth), truth, explained)
+    return Measure(key, title, "R²", value, max(floor_score(home, without_meter, truth, explained), 0.0), margin)

@@ -10,7 +10,7 @@ from controller.config.periods import start_text
 from controller.errors import InputError
 from sim.audit.own_days import LEAST_DAYS
 from sim.choosing.attacks import Attacker
-from sim.choosing.pieces import in_pieces, usual_traces
+from sim.choosing.pieces import coarsened, in_own_rows, in_pieces, usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.tally import ATTACKED_HOMES, basis_for
 from sim.choosing.tradeoff import Option, Tradeoff
@@ -61,7 +61,8 @@ def advise(
     homes: Sequence[Recording], prices: Prices, tried: Mapping[str, Sequence[float]], budget: float | None
 ) -> Advice:
     """`tried` has the values of each setting in `TRIED`. A policy that does not hide is the last resort."""
-    basis, homes = basis_for(homes[:ATTACKED_HOMES], prices)
+    originals = homes[:ATTACKED_HOMES]
+    basis, homes = basis_for([coarsened(home, prices.setup) for home in originals], prices)
     attacker = Attacker(homes, prices.setup, ranks_only=True)
     tuned = [_tuned(prices.setup, dict(zip(tried, values, strict=True))) for values in product(*tried.values())]
     by_setting = zip(*(in_pieces(home, tuned) for home in homes), strict=True)
@@ -81,7 +82,8 @@ def advise(
     if not tradeoff.is_affordable(tradeoff.recommended):
         tradeoff = replace(tradeoff, options=options, references=())
     setup, traces = runs[options.index(tradeoff.recommended)]
-    return Advice(tradeoff.with_audit(attacker.audit(setup, traces)), traces)
+    traces = in_own_rows(originals, setup, traces)
+    return Advice(tradeoff.with_audit(Attacker(originals, setup).audit(setup, traces)), traces)
 
 
 def tuning(option: Option) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Replays one long recording quickly, as pieces side by side in one batch.
+"""Replays one long recording quickly: as pieces side by side in one batch and, to rank options, in coarser rows.
 
 A step costs a batch little more than it costs one row. Each piece starts early, so that the policy has learnt the home
 and the charge has settled when its own part begins. The bill then comes close to that of one unbroken run.
@@ -21,6 +21,8 @@ from sim.replay.timeline import Timeline
 from sim.replay.trace import Trace, trace_of
 
 PIECE_DAYS, LEAD_IN_DAYS = 28, 14
+FINE_PIECE_DAYS = 7
+"""For one setting on rows finer than the meter's, where the number of steps is nearly all of the cost."""
 QUICK_LEARNERS = ("smooth", "mask", *USUAL_POLICIES)
 MOST_HOMES_IN_PIECES = 4
 """More make a batch of their own."""
@@ -30,6 +32,33 @@ def usual_traces(homes: Sequence[Recording], setup: Setup) -> Iterator[tuple[Set
     """What the same battery does without Loadveil."""
     for usual in map(setup.with_policy, USUAL_POLICIES):
         yield usual, by_battery(homes, usual, [setup.battery], Fleet())
+
+
+def coarsened(home: Recording, setup: Setup, longest_step_s: int = DAY_S) -> Recording:
+    """In the longest rows, up to that limit, that make up the meter's interval. One with a gap in it is a gap."""
+    interval_s = setup.settings_for(home).interval_s
+    steps_s = range(home.step_s, min(longest_step_s, interval_s) + 1, home.step_s)
+    step_s = max((each for each in steps_s if interval_s % each == 0), default=home.step_s)
+    if step_s == home.step_s:
+        return home
+    timeline = Timeline.of(home, step_s)
+    load_kwh, *channels_kwh = (
+        timeline.padded(kwh).reshape(timeline.intervals, -1).sum(axis=1)
+        for kwh in (home.load_kwh, *home.channels_kwh.values())
+    )
+    channels = dict(zip(home.channels_kwh, channels_kwh, strict=True))
+    return Recording(home.meter_id, timeline.start_s, step_s, load_kwh, home.timezone, channels)
+
+
+def in_own_rows(homes: Sequence[Recording], setup: Setup, traces: Sequence[Trace]) -> list[Trace]:
+    """The same traces, replayed again if they were made from coarser rows than their homes have."""
+    by_id = {home.meter_id: home for home in homes}
+    homes = [by_id[trace.meter_id] for trace in traces]
+    if all(trace.rows.step_s == home.step_s for trace, home in zip(traces, homes, strict=True)):
+        return list(traces)
+    if _suits_pieces(homes, setup):
+        return [trace for home in homes for trace in in_pieces(home, [setup], FINE_PIECE_DAYS)]
+    return list(replay(homes, setup))
 
 
 def by_battery(
@@ -47,9 +76,9 @@ def _suits_pieces(homes: Sequence[Recording], setup: Setup) -> bool:
     return is_known and len(homes) <= MOST_HOMES_IN_PIECES
 
 
-def in_pieces(home: Recording, setups: Sequence[Setup]) -> list[Trace]:
+def in_pieces(home: Recording, setups: Sequence[Setup], piece_days: int = PIECE_DAYS) -> list[Trace]:
     """A trace for each setup. They differ only in their battery and parameters, and the last one's policy runs."""
-    piece_rows, lead_in_rows = (days * DAY_S // home.step_s for days in (PIECE_DAYS, LEAD_IN_DAYS))
+    piece_rows, lead_in_rows = (days * DAY_S // home.step_s for days in (piece_days, LEAD_IN_DAYS))
     firsts = range(0, max(len(home.load_kwh) - lead_in_rows, 1), piece_rows)
     pieces = [home.part(first, first + lead_in_rows + piece_rows) for first in firsts]
     interval_s = setups[-1].settings_for(home).interval_s

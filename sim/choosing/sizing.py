@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from sim.choosing.attacks import Attacker
-from sim.choosing.pieces import by_battery, usual_traces
+from sim.choosing.pieces import by_battery, coarsened, in_own_rows, usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.tally import ATTACKED_HOMES, basis_for
 from sim.choosing.tradeoff import Option, Reference, Tradeoff
@@ -18,6 +18,8 @@ from sim.replay.trace import Trace
 
 LEAST_HIDDEN = 0.02
 NEARLY_BEST = 0.9
+LONGEST_STEP_S = 180
+"""Finer rows are added up to this. A kettle still fills one, so the power rating still counts."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,8 @@ def sweep(
     fleet: Fleet = Fleet(),  # noqa: B008 - frozen
 ) -> Sizing:
     """Replay every home with every (capacity in kWh, power in kW), all as one batch."""
-    setup, (basis, homes) = prices.setup, basis_for(homes, prices)
+    setup, originals = prices.setup, homes
+    basis, homes = basis_for([coarsened(home, setup, LONGEST_STEP_S) for home in originals], prices)
     batteries = [replace(setup.battery, capacity_kwh=kwh, charge_kw=kw, discharge_kw=kw) for kwh, kw in sizes]
     scores: list[Score] = []
     first_traces: list[Trace] = []
@@ -144,7 +147,7 @@ def sweep(
         return sizing
     index = results.index(size)
     setup = replace(setup, battery=batteries[index])
-    audit = attacker.audit(setup, first_traces[index :: len(sizes)])
+    audit = Attacker(originals, setup).audit(setup, in_own_rows(originals, setup, first_traces[index :: len(sizes)]))
     chosen = Option(setup, basis.no_battery.yearly_bill + size.yearly_bill_change, size.leak, audit)
     usual = [Option(each, fmean(map(prices.yearly_bill, traces))) for each, traces in usual_traces(homes, setup)]
     return replace(sizing, tradeoff=Tradeoff(basis, [chosen], usual))

@@ -11,10 +11,12 @@ from controller.config.schema import PrivacySection, TariffSection
 from controller.core.tariff import Tariff
 from sim.audit.answers import answers, headline
 from sim.audit.findings import AttackResult, Audit, Skipped
-from sim.choosing.pieces import usual_traces
+from sim.choosing.pieces import coarsened, usual_traces
 from sim.choosing.prices import Prices
+from sim.choosing.sizing import HardwareCost, sweep
 from sim.choosing.tradeoff import Option, Reference, Tradeoff
 from sim.commands import main
+from sim.recordings import Recording
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup
 from sim.synthetic import demo_home
@@ -78,6 +80,21 @@ def test_months_side_by_side_give_the_bill_of_one_run():
     prices = Prices.of(replace(setup, settings=replace(setup.settings, tariff=Tariff(((0, 0.12), (25200, 0.32))))))
     usual, (pieced,) = next(usual_traces([home], prices.setup))
     assert prices.yearly_bill(pieced) == pytest.approx(prices.yearly_bill(next(replay([home], usual))), abs=0.5)
+
+
+def test_coarser_rows_follow_the_meters_intervals_and_keep_gaps():
+    load_kwh = np.ones(100)
+    load_kwh[60] = np.nan
+    home = coarsened(Recording("a", 600, 60, load_kwh, channels_kwh={"solar": np.full(100, 2.0)}), Setup())
+    assert (home.start_s, home.step_s) == (0, 1800)
+    np.testing.assert_array_equal(home.load_kwh, [np.nan, 30, np.nan, np.nan])
+    np.testing.assert_array_equal(home.channels_kwh["solar"], [np.nan, 60, 60, np.nan])
+
+
+def test_the_answers_come_from_the_recordings_own_rows():
+    home = demo_home(0, 7, 60)
+    sizing = sweep([home], Prices.of(Setup().with_policy("best-effort")), [(10, 5)], HardwareCost(0, 1, 1, 10))
+    assert "export_register" in {each.key for each in sizing.tradeoff.recommended.audit.findings}
 
 
 def audit_with(days=28, **after_by_key):
