@@ -19,6 +19,7 @@ PHASE_SHARES = (0.5, 0.3, 0.2)
 """How the load is spread. The battery is on L1."""
 DEFAULT_HARDWARE = Hardware()
 
+BUFFERED_SAMPLES = 8
 Reading = TypeVar("Reading")
 
 
@@ -69,6 +70,8 @@ class Plant:
         self._use_w = self._sun_w = 0.0
         self._sample_count = 0
         self._old_samples: deque[tuple[float, MeterSample]] = deque()
+        self.recent_samples: deque[MeterSample] = deque(maxlen=BUFFERED_SAMPLES)
+        """Those that a port has buffered for a reader that looks less often than the meter sends."""
         self._old_statuses: deque[tuple[float, BatteryStatus]] = deque()
         self._accepted: RegisterOrder | None = None
         self._accepted_s = -math.inf
@@ -191,7 +194,10 @@ class Plant:
                 self._old_statuses.append((end_s, self._take_status()))
             if Fault.SECOND_CONTROLLER in faults:
                 battery.obey_other_controller(faults[Fault.SECOND_CONTROLLER])
-        self.sample = self._aged(self._old_samples, "meter") or self.sample
+        if sample := self._aged(self._old_samples, "meter"):
+            self.sample = sample
+            if self.is_alive("meter"):
+                self.recent_samples.append(sample)
         self._status = self._aged(self._old_statuses, "battery") or self._status
         if end_s >= self._schedule.next_change_s:
             self._apply_faults()

@@ -212,15 +212,20 @@ class FoxH1(EmulatedBattery):
         self.volatile = frozenset(range(self.output, self.output + (1 if self.output_letter == "h" else 2)))
         self.in_flash = frozenset({self.enable, self.timeout})
         self.holding.update(dict.fromkeys(self.volatile | self.in_flash, 0))
-        self._solar_w = 0.0
+        self._solar_w = self._earlier_solar_w = 0.0
 
     def show(self, status: BatteryStatus) -> None:
         for string in self.strings:
             self.holding.put(string, self.power_letter, status.solar_w / len(self.strings))
         self.holding.put(self.battery_power, self.power_letter, status.shown(-self.to_dc(status.ac_w)))
         self.holding.put(self.soc, "H", status.shown(status.soc_percent))
-        self._solar_w = status.solar_w
+        self._solar_w, self._earlier_solar_w = status.solar_w, self._solar_w
         self.order = self.read_order()
+
+    def _judge(self, order: RegisterOrder) -> None:
+        """The sun may have changed between the controller's reading and its write."""
+        as_read_w = order.watts - self.SOLAR_TO_AC * (self._solar_w - self._earlier_solar_w)
+        super()._judge(RegisterOrder(min(order.watts, as_read_w, key=abs)))
 
     def accepts(self, function: int, addresses: range) -> bool:
         if function == 16 and not self.in_flash.isdisjoint(addresses):

@@ -84,9 +84,11 @@ class Wire:
         plant = self._plant
         plant.advance()
         if self._bus.is_stream and isinstance(plant.meter, TelegramMeter) and plant.sample is not self._last_sample:
+            unread = [each for each in plant.recent_samples if self._last_sample.number < each.number]
             self._last_sample = plant.sample
             if plant.is_alive("meter"):
-                self._send("meter", plant.meter.telegram(plant.sample))
+                for sample in unread or [plant.sample]:
+                    self._send("meter", plant.meter.telegram(sample))
         spoken = b""
         while self.next_due_s <= 1e-6:
             spoken += self._outbox.popleft()[1]

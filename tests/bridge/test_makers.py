@@ -253,3 +253,13 @@ def test_an_inverter_is_meter_and_battery_at_one_address(make_site, meter, batte
     site = make_site(meter, battery, one_bus=True)
     site.steered_battery(1000)
     assert site.open_meter().read().power_w == pytest.approx(1800, abs=30)
+
+
+@pytest.mark.parametrize(("setpoint_w", "violations"), [(100, 0), (4000, 1)])
+def test_a_fox_judges_a_command_by_the_sun_that_was_read(make_site, setpoint_w, violations):
+    site = make_site(battery="fox-ess-h3")
+    battery, _ = site.steered_battery(0)
+    site.plant.inject(Fault.SUN, amount=8000)
+    site.tick()
+    battery.command(setpoint_w)
+    assert site.plant.violations["over-rating"] == violations

@@ -168,3 +168,13 @@ def test_a_wrong_baud_rate_is_named(make_site, name):
     with pytest.raises(DeviceError) as failure:
         site.watch(meter, 15)
     assert any("baud rate" in cause and "19200 8N1" in cause for cause in failure.value.causes)
+
+
+def test_a_reader_that_looks_seldom_misses_no_telegram(make_site):
+    """While the home exports, only every fifth telegram of a Kaifa holds the power."""
+    site = make_site("han-kaifa", load_w=-900.0, **IDLE)
+    meter = site.open_meter()
+    site.watch(meter, 12)
+    for _ in range(20):
+        site.clock.sleep(4)
+        assert meter.read().age_s < 10
