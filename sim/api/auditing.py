@@ -8,7 +8,7 @@ from sim.audit.options import AttackOptions
 from sim.audit.session import prepared
 from sim.audit.targets import PolicyCost, protected_by_each, recorded, recorded_policies, with_references
 from sim.choosing.prices import Prices
-from sim.choosing.tally import BillCollector
+from sim.choosing.tradeoff import BillCollector
 from sim.output import check_output
 from sim.recordings.dataset import Dataset
 from sim.replay.options import fleet_from, inputs_of
@@ -36,12 +36,12 @@ def run_audit(
     ]
     tradeoff = None
     if setups:
-        tally = BillCollector(dataset.homes, Prices.of(setups[0], args.feed_in))
-        listeners = [tally.add, report.add] if args.report else [tally.add]
+        bills = BillCollector(dataset.homes, Prices.of(setups[0], args.feed_in))
+        listeners = [bills.add, report.add] if args.report else [bills.add]
         everything = with_references(setups, dataset.homes)
         for setup, target, scores in protected_by_each(dataset.homes, everything, fleet_from(args), listeners, traces):
             results.append((auditor.audit(setup.name, target), PolicyCost.of(scores)))
-        tradeoff = tally.tradeoff(setups, [audit for audit, cost in results if cost])
+        tradeoff = bills.tradeoff(setups, [audit for audit, cost in results if cost])
 
     if args.report:
         report.write(args.report, tradeoff, [audit for audit, _ in results])

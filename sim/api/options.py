@@ -13,8 +13,7 @@ from controller.errors import InputError
 from sim.audit.options import add_attack_arguments
 from sim.recordings.dataset import Dataset
 from sim.recordings.options import add_recording_arguments
-from sim.replay.options import SETTING_TYPES, add_replay_arguments, add_setup_arguments
-from sim.report.options import add_report_arguments
+from sim.replay.options import SETTING_TYPES, add_replay_arguments, add_report_arguments, add_setup_arguments
 
 TAKE_OBJECTS = ("policy", "forecaster", "requirement", "attack")
 SEVERAL = (list, tuple, range, np.ndarray)

@@ -14,7 +14,7 @@ import polars as pl
 from controller.errors import InputError
 from models.days import DAY_S
 from sim.choosing.prices import Prices
-from sim.choosing.tally import ATTACKED_HOMES, BillCollector
+from sim.choosing.tradeoff import ATTACKED_HOMES, BillCollector
 from sim.output import check_output, replacing
 from sim.recordings.dataset import Dataset
 from sim.replay.checkpoints import discard_checkpoints
@@ -73,7 +73,7 @@ class ReplayResult:
 
 
 class EmulatedDevices(NamedTuple):
-    """See `setup.Devices`."""
+    """See `setup.DeviceLoop`."""
 
     meter: str
     battery: str
@@ -105,10 +105,10 @@ def run_replay(
     fleet = replace(fleet_from(args), checkpoints=checkpoints)
 
     report = ReplayReport(dataset, setups, args.aggregate_only)
-    tally = BillCollector(dataset.homes, Prices.of(setups[0], args.feed_in), keeps_traces=bool(args.report))
+    bills = BillCollector(dataset.homes, Prices.of(setups[0], args.feed_in), keeps_traces=bool(args.report))
     # A fleet's cost at guessed prices is not worth its time, unless a report is to show it.
     is_priced = bool(args.report or setups[0].settings.tariff) or len(dataset.homes) <= ATTACKED_HOMES
-    reporting: list[Listener] = [tally.add] * is_priced
+    reporting: list[Listener] = [bills.add] * is_priced
     if args.report:
         reporting.append(report.add)
     traces: list[Trace] = []
@@ -121,7 +121,7 @@ def run_replay(
             listeners.append(lambda trace, _: writer.add(trace))
         results = _run_policies(dataset, setups, fleet, listeners)
     references = _run_policies(dataset, references_for(setups, dataset.homes), fleet, reporting)
-    tradeoff = tally.tradeoff(setups) if is_priced else None
+    tradeoff = bills.tradeoff(setups) if is_priced else None
     if args.report:
         report.write(args.report, tradeoff)
     if checkpoints:

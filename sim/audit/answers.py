@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sim.audit.findings import LEAST_LEAD, AttackResult, Audit, Verdict
+from sim.audit.findings import LEAST_ADVANTAGE, AttackResult, Audit, Verdict
 
 
 class LayQuestion(NamedTuple):
@@ -113,7 +113,7 @@ def _answer(question: LayQuestion, audit: Audit) -> Answer:
         need = next((each.reason for each in audit.skipped if each.topic == question.topic), NOT_ASKED)
         return Answer(question, Verdict.NOT_TESTED, f"Assume that it shows. The test {need}.")
     worst = min(verdicts, key=list(Verdict).index)
-    if worst is Verdict.MADE_VISIBLE and any(each.before - each.floor_before >= LEAST_LEAD for each in tried):
+    if worst is Verdict.MADE_VISIBLE and any(each.before - each.floor_before >= LEAST_ADVANTAGE for each in tried):
         return Answer(question, Verdict.PARTLY_VISIBLE)  # One attack gained, but others saw it before.
     if worst in (Verdict.UNCLEAR, Verdict.FAILED) or (audit.days < FAIR_DAYS and not worst.shows):
         return Answer(question, Verdict.UNCLEAR, "More weeks may settle it.")

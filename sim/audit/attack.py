@@ -68,20 +68,20 @@ def run_attack(attack: type[Attack], home: Readings) -> list[Measure]:
 
 
 def _measure(attack: type[Attack], home: Readings) -> Measure:
-    from sim.audit import occupancy, own_days  # They load scikit-learn, which a replay does without.
-    from sim.audit.learner import explained
+    from sim.audit import occupancy, within_home  # They load scikit-learn, which a replay does without.
+    from sim.audit.regressors import r_squared
 
     secret = attack().truth(home)
     truth = np.where(np.isnan(home.meter_kwh), np.nan, _series(secret, attack.truth, home))
     is_state = np.asarray(secret).dtype == bool
-    score = own_days.at_best_threshold(occupancy.mcc) if is_state else explained
-    halves = own_days.halves(home, truth)
+    score = within_home.at_best_threshold(occupancy.mcc) if is_state else r_squared
+    halves = within_home.halves(home, truth)
 
     def scored(meter_kwh: Floats) -> tuple[float, float]:
-        guessed = np.full(len(truth), np.nan)
+        predicted = np.full(len(truth), np.nan)
         for training, tested in halves:
-            guessed[tested] = _guess(attack(), home, meter_kwh, truth, training)[tested]
-        return own_days.best_score(home, guessed[None], truth, score)
+            predicted[tested] = _guess(attack(), home, meter_kwh, truth, training)[tested]
+        return within_home.best_score(home, predicted[None], truth, score)
 
     def shuffled(seed: int) -> Floats:
         """With the gaps where they were."""
@@ -102,8 +102,8 @@ def _guess(attacker: Attack, home: Readings, meter_kwh: Floats, truth: Floats, t
     known[training] = truth[training]
     meter = MeterData(meter_kwh.copy(), home.local_s.copy(), home.hour, home.per_day)
     attacker.fit(meter, known)
-    guessed = _series(attacker.guess(meter), type(attacker).guess, home)
-    return np.where(np.isfinite(guessed), guessed, truth[training].mean())
+    predicted = _series(attacker.guess(meter), type(attacker).guess, home)
+    return np.where(np.isfinite(predicted), predicted, truth[training].mean())
 
 
 def _series(values: ArrayLike, method: Any, home: Readings) -> Floats:

@@ -17,7 +17,7 @@ from sim.audit.occupancy import occupancy
 from sim.audit.options import AttackOptions
 from sim.audit.readings import Readings
 from sim.audit.reconstruction import appliances, reconstruction
-from sim.audit.routine import Crowd, routine
+from sim.audit.routine import ShadowHomes, routine
 from sim.audit.surprise import surprise
 
 MOST_TRAINED_HOMES = 20
@@ -30,11 +30,11 @@ class Target(NamedTuple):
     """What is attacked."""
 
     homes: Sequence[Readings]
-    crowd: Crowd | None = None
+    shadow_homes: ShadowHomes | None = None
 
     def unprotected(self) -> "Target":
-        crowd = self.crowd
-        return Target(_unprotected(self.homes), crowd and (lambda: _unprotected(crowd())))
+        shadow_homes = self.shadow_homes
+        return Target(_unprotected(self.homes), shadow_homes and (lambda: _unprotected(shadow_homes())))
 
 
 AttackRun = Callable[[Target], Result]
@@ -49,7 +49,7 @@ def attacks(options: AttackOptions) -> dict[str, AttackRun]:
         ("leakage", "Ups and downs", partial(_each_home, leakage, "floor: days shuffled", None)),
         ("load", "The load, rebuilt", partial(_each_home, reconstruction, "floor: no readings", MOST_TRAINED_HOMES)),
         ("surprise", "Surprise", lambda target: surprise(target.homes, pool)),
-        ("routine", "Routine", lambda target: routine(target.homes, pool, target.crowd)),
+        ("routine", "Routine", lambda target: routine(target.homes, pool, target.shadow_homes)),
         ("appliances", "Appliances", partial(_each_home, appliances, "floor: the clock alone", MOST_TRAINED_HOMES)),
         ("occupancy", "Occupancy", _occupancy),
         ("export", "The export register", partial(_each_home, exports, lag, None)),

@@ -20,7 +20,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from models.arrays import Bools, Floats, Ints
-from sim.audit.weeks import places
+from sim.audit.weeks import ranks_of
 
 FEATURES = 12
 RELATIVE = np.arange(FEATURES) >= 7
@@ -111,10 +111,10 @@ def ilp_weights(margins: Floats) -> Floats:
     Only the homes nearest to a tie under the LP's weights are open. Clearer wins must be kept; clearer losses go.
     """
     static, start = static_weights(margins), lp_weights(margins)
-    lead = (margins @ start).min(axis=1)
+    advantage = (margins @ start).min(axis=1)
     winnable = (margins.max(axis=2) > 0).all(axis=1)
-    contested = winnable & (np.argsort(np.argsort(np.where(winnable, np.abs(lead), np.inf))) < CONTESTED_HOMES)
-    considered = (_closest(margins, static) | _closest(margins, start)) & (contested | (lead > 0))[:, None]
+    contested = winnable & (np.argsort(np.argsort(np.where(winnable, np.abs(advantage), np.inf))) < CONTESTED_HOMES)
+    considered = (_closest(margins, static) | _closest(margins, start)) & (contested | (advantage > 0))[:, None]
     if not contested.any():
         return start
     homes, _ = np.nonzero(considered)
@@ -180,9 +180,9 @@ def cross_validate(known: Floats, anonymous: Floats) -> tuple[dict[str, Ints], d
         scores = feature_scores(all_distances, training)
         margins = _margins(scores[np.ix_(training, training)])
         for name, weigh in WEIGHTINGS.items():
-            likeness = -scores[tested] @ weigh(margins)
-            in_fold[name][tested] = places(likeness[:, tested], np.arange(len(tested)))
-            in_all[name][tested] = places(likeness, tested)
+            similarity = -scores[tested] @ weigh(margins)
+            in_fold[name][tested] = ranks_of(similarity[:, tested], np.arange(len(tested)))
+            in_all[name][tested] = ranks_of(similarity, tested)
     return in_fold, in_all
 
 

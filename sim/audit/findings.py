@@ -20,7 +20,7 @@ class Verdict(StrEnum):
     VISIBLE = "visible"
     PARTLY_VISIBLE = "partly visible"
     UNCLEAR = "unclear"
-    """The attacker's lead is within its noise, and the noise leaves room for a large one."""
+    """The attacker's advantage is within its noise, and the noise leaves room for a large one."""
     MOSTLY_HIDDEN = "mostly hidden"
     HIDDEN = "hidden"
     NEVER_VISIBLE = "not visible even before"
@@ -35,8 +35,8 @@ class Verdict(StrEnum):
 
 REASSURING = ((0.1, Verdict.HIDDEN), (0.35, Verdict.MOSTLY_HIDDEN))
 VISIBLE_ABOVE = 0.75
-"""These are shares of the attacker's lead over the floor that the policy leaves."""
-LEAST_LEAD = 0.03
+"""These are shares of the attacker's advantage over the floor that the policy leaves."""
+LEAST_ADVANTAGE = 0.03
 JACKKNIFE_GROUPS = 10
 BOOTSTRAP_DRAWS = 400
 
@@ -128,19 +128,19 @@ class AttackResult:
 
     @property
     def verdict(self) -> Verdict:
-        """It reassures only if the top of the interval does, and warns only of a lead that is beyond the noise."""
-        lead_before, lead = self.before - self.floor_before, self.after - self.floor
+        """It reassures only if the top of the interval does, and warns only of an advantage beyond the noise."""
+        advantage_before, advantage = self.before - self.floor_before, self.after - self.floor
         noise = self.interval[1] - self.after if self.interval else 0.0
-        if lead < -max(noise, LEAST_LEAD):
+        if advantage < -max(noise, LEAST_ADVANTAGE):
             return Verdict.FAILED
-        if lead_before < LEAST_LEAD:
-            return Verdict.MADE_VISIBLE if lead >= max(noise, LEAST_LEAD) else Verdict.NEVER_VISIBLE
+        if advantage_before < LEAST_ADVANTAGE:
+            return Verdict.MADE_VISIBLE if advantage >= max(noise, LEAST_ADVANTAGE) else Verdict.NEVER_VISIBLE
         for most, verdict in REASSURING:
-            if lead + noise <= most * lead_before:
+            if advantage + noise <= most * advantage_before:
                 return verdict
-        if lead <= noise:
+        if advantage <= noise:
             return Verdict.UNCLEAR
-        return Verdict.VISIBLE if lead > VISIBLE_ABOVE * lead_before else Verdict.PARTLY_VISIBLE
+        return Verdict.VISIBLE if advantage > VISIBLE_ABOVE * advantage_before else Verdict.PARTLY_VISIBLE
 
     def shown(self, value: float) -> str:
         return f"{value:.1%}" if self.unit == "share" else f"{value:z.2f}"

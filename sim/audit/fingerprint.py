@@ -20,7 +20,7 @@ def total(weeks: Floats) -> Floats:
     return _log(weeks.mean(axis=(-2, -1))[..., None])
 
 
-def outline(weeks: Floats) -> Floats:
+def basic_profile(weeks: Floats) -> Floats:
     """What a simple attacker would use: the total, the mean day and the spread of the readings."""
     return np.concatenate([total(weeks), _log(weeks.mean(axis=-2)), _log(_quantiles(_flat(weeks), LEVELS))], axis=-1)
 
@@ -44,7 +44,7 @@ def routine(weeks: Floats, weekend: Bools) -> Floats:
     return np.concatenate([_centred(values) for values in by_time_of_day], axis=-1)
 
 
-def texture(weeks: Floats) -> Floats:
+def dynamics(weeks: Floats) -> Floats:
     """How high the readings are and how they move, whatever the time of day."""
     changes, irregular = _changes(weeks), _flat(without_daily_shape(weeks))
     daily = [

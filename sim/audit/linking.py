@@ -10,11 +10,11 @@ from scipy.optimize import linear_sum_assignment
 from models.arrays import Bools, Floats
 from sim.audit import buchmann, fingerprint
 from sim.audit.findings import Measure, Result, margin_over
-from sim.audit.linker import View, WeekSplit, link
+from sim.audit.plda import FeatureSet, WeekSplit, link
 from sim.audit.readings import RESOLUTION_KWH, Readings
-from sim.audit.weeks import LEAST_HOMES, Days, common_days, places
+from sim.audit.weeks import LEAST_HOMES, Days, common_days, ranks_of
 
-SEAM_SHARE = 0.003
+BOUNDARY_SHARE = 0.003
 """Readings this close, as a share of their size, count as equal."""
 
 
@@ -77,10 +77,10 @@ def by_cut(hourly: Days) -> tuple[list[Floats], list[Floats]]:
     for skipped_days in range(7):
         weeks = hourly.by_week(skipped_days)
         if trials := week_to_week(weeks.shape[1]):
-            views = views_of(hourly, skipped_days)
-            adjacent.append(_rates(link(views, trials, _seams(weeks))))
+            feature_sets = feature_sets_of(hourly, skipped_days)
+            adjacent.append(_rates(link(feature_sets, trials, _boundary_scores(weeks))))
         if trials := [WeekSplit(first.known, second.anonymous) for first, second in pairwise(trials)]:
-            apart.append(_rates(link(views, trials)))
+            apart.append(_rates(link(feature_sets, trials)))
     return adjacent, apart
 
 
@@ -92,35 +92,37 @@ def _linkers(load: Days, readings: Days) -> Iterator[tuple[str, str, Floats]]:
         yield "linked_apart", "weeks that lie a week apart, on the worst cut day", max(apart, key=np.mean)
 
     weeks, trials = hourly.by_week(), week_to_week(hourly.weeks)
-    totals = View(fingerprint.total(weeks), hourly.in_pool)
+    totals = FeatureSet(fingerprint.total(weeks), hourly.in_pool)
     yield "linked_by_totals", "weekly totals alone", _rates(link([totals], trials))
 
-    outline = View(fingerprint.outline(weeks), hourly.in_pool)
-    yield "linked_by_outline", "a simple linker: mean day and quantiles", _rates(link([outline], trials))
+    basic_profile = FeatureSet(fingerprint.basic_profile(weeks), hourly.in_pool)
+    yield "linked_by_outline", "a simple linker: mean day and quantiles", _rates(link([basic_profile], trials))
 
-    views = [totals, outline, *views_of(hourly)]
-    chances = link(views, trials)
-    yield "linked_first_cut", "weeks cut on the first day, without their seam", _rates(chances)
-    yield "linked_top3", "the same, top 3", _rates(chances, top=3)
-    yield "linked_one_to_one", "each name used once", _rates_one_to_one(chances)
+    feature_sets = [totals, basic_profile, *feature_sets_of(hourly)]
+    log_probabilities = link(feature_sets, trials)
+    yield "linked_first_cut", "weeks cut on the first day, without their seam", _rates(log_probabilities)
+    yield "linked_top3", "the same, top 3", _rates(log_probabilities, top=3)
+    yield "linked_one_to_one", "each name used once", _rates_one_to_one(log_probabilities)
 
-    filtered = View(_prints(fingerprint.without_daily_shape(weeks), hourly.weekend())[0], hourly.in_pool)
-    yield "linked_filtered", "also with the daily shape filtered out", _rates(link([*views, filtered], trials))
+    filtered = FeatureSet(_feature_groups(fingerprint.without_daily_shape(weeks), hourly.weekend())[0], hourly.in_pool)
+    yield "linked_filtered", "also with the daily shape filtered out", _rates(link([*feature_sets, filtered], trials))
 
-    pairs = zip(_prints(weeks, hourly.weekend()), _prints(load.hourly().by_week(), load.weekend()), strict=True)
-    from_raw = [totals, *(View(prints, hourly.in_pool, raw_prints) for prints, raw_prints in pairs)]
+    pairs = zip(
+        _feature_groups(weeks, hourly.weekend()), _feature_groups(load.hourly().by_week(), load.weekend()), strict=True
+    )
+    from_raw = [totals, *(FeatureSet(features, hourly.in_pool, raw_features) for features, raw_features in pairs)]
     yield "linked_from_raw", "from a week without the battery", _rates(link(from_raw, trials))
 
-    finer = [] if readings.kwh.shape == hourly.kwh.shape else views_of(readings)
+    finer = [] if readings.kwh.shape == hourly.kwh.shape else feature_sets_of(readings)
     if finer:
-        yield "linked_half_hourly", "half-hourly readings", _rates(link(views + finer, trials))
+        yield "linked_half_hourly", "half-hourly readings", _rates(link(feature_sets + finer, trials))
     if hourly.weeks >= 4:
         half = (hourly.weeks + 1) // 2
         halves = [WeekSplit(slice(half), slice(half, None))]
         title = f"{half} weeks averaged against the next {hourly.weeks - half}"
-        yield "linked_averaged", title, _rates(link(views, halves))
-        seams = [cue[half - 1 : half] for cue in _seams(readings.by_week())]
-        everything = link([*views, filtered, *finer], halves, seams)
+        yield "linked_averaged", title, _rates(link(feature_sets, halves))
+        boundary_scores = [score[half - 1 : half] for score in _boundary_scores(readings.by_week())]
+        everything = link([*feature_sets, filtered, *finer], halves, boundary_scores)
         yield "linked_by_all", "averaged, with every other aid", _rates_one_to_one(everything)
 
 
@@ -128,22 +130,25 @@ def week_to_week(weeks: int) -> list[WeekSplit]:
     return [WeekSplit(slice(week, week + 1), slice(week + 1, week + 2)) for week in range(weeks - 1)]
 
 
-def views_of(days: Days, skipped_days: int = 0) -> list[View]:
-    return [View(prints, days.in_pool) for prints in _prints(days.by_week(skipped_days), days.weekend(skipped_days))]
+def feature_sets_of(days: Days, skipped_days: int = 0) -> list[FeatureSet]:
+    return [
+        FeatureSet(features, days.in_pool)
+        for features in _feature_groups(days.by_week(skipped_days), days.weekend(skipped_days))
+    ]
 
 
-def _prints(weeks: Floats, weekend: Bools) -> tuple[Floats, Floats]:
-    """Every feature, and the texture alone, which still serves where the routine is masked."""
-    texture = fingerprint.texture(weeks)
-    return np.concatenate([texture, fingerprint.routine(weeks, weekend)], axis=-1), texture
+def _feature_groups(weeks: Floats, weekend: Bools) -> tuple[Floats, Floats]:
+    """Every feature, and the dynamics alone, which still serves where the routine is masked."""
+    dynamics = fingerprint.dynamics(weeks)
+    return np.concatenate([dynamics, fingerprint.routine(weeks, weekend)], axis=-1), dynamics
 
 
-def _seams(weeks: Floats) -> list[Floats]:
+def _boundary_scores(weeks: Floats) -> list[Floats]:
     """How well each week's start goes on from each earlier week's end: in level, in trend and in the day's shape."""
     last_day, first_day = weeks[:, :-1, -1].swapaxes(0, 1), weeks[:, 1:, 0].swapaxes(0, 1)
     end, start = last_day[:, None, :, -1], first_day[:, :, None, 0]
     slopes = end - last_day[:, None, :, -2] + first_day[:, :, None, 1] - start
-    slack = SEAM_SHARE * np.abs(start) + RESOLUTION_KWH
+    slack = BOUNDARY_SHARE * np.abs(start) + RESOLUTION_KWH
     shapes = [
         np.diff(day) / (np.linalg.norm(np.diff(day), axis=2, keepdims=True) + 1e-9) for day in (first_day, last_day)
     ]
@@ -154,15 +159,15 @@ def _seams(weeks: Floats) -> list[Floats]:
     ]
 
 
-def _rates(chances: Floats, top: int = 1) -> Floats:
+def _rates(log_probabilities: Floats, top: int = 1) -> Floats:
     """The share of trials in which each home is named."""
-    rates: Floats = np.mean([places(trial, np.arange(len(trial))) <= top for trial in chances], axis=0)
+    rates: Floats = np.mean([ranks_of(trial, np.arange(len(trial))) <= top for trial in log_probabilities], axis=0)
     return rates
 
 
-def _rates_one_to_one(chances: Floats) -> Floats:
+def _rates_one_to_one(log_probabilities: Floats) -> Floats:
     """The likeliest way to give every name to one week. Shuffling the names makes a tie no better than luck."""
-    names = np.random.default_rng(0).permutation(chances.shape[2])
-    matches = [linear_sum_assignment(trial[:, names], maximize=True) for trial in chances]
+    names = np.random.default_rng(0).permutation(log_probabilities.shape[2])
+    matches = [linear_sum_assignment(trial[:, names], maximize=True) for trial in log_probabilities]
     rates: Floats = np.mean([names[given] == homes for homes, given in matches], axis=0)
     return rates

@@ -10,8 +10,8 @@ from scipy.ndimage import uniform_filter1d
 from models.arrays import Bools, Floats, Ints, known_or
 from models.days import DAY_S
 from sim.audit.findings import Measure, with_margin
-from sim.audit.own_days import detect
 from sim.audit.readings import RESOLUTION_KWH, Readings
+from sim.audit.within_home import detect
 
 WAKING_HOURS = (7, 22)
 """Only these are scored: a sleeping home looks like an empty one."""

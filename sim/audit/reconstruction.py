@@ -4,17 +4,17 @@ import numpy as np
 
 from models.arrays import Floats
 from sim.audit.findings import Measure, UnsupportedError
-from sim.audit.learner import explained
-from sim.audit.own_days import (
+from sim.audit.readings import Readings
+from sim.audit.regressors import r_squared
+from sim.audit.within_home import (
     best_score,
     clock_features,
+    cross_predictions,
     detect,
-    estimates,
     floor_score,
     meter_features,
     weather_features,
 )
-from sim.audit.readings import Readings
 
 ON_KW = 0.01
 """NILMTK's threshold, here on an interval's mean power."""
@@ -51,5 +51,5 @@ def f1(hits: Floats, false_alarms: Floats, misses: Floats, _quiet: Floats) -> Fl
 
 def _rebuilt(home: Readings, key: str, title: str, features: Floats, without_meter: Floats) -> Measure:
     truth = home.household_kwh
-    value, margin = best_score(home, estimates(home, features, truth), truth, explained)
-    return Measure(key, title, "R²", value, max(floor_score(home, without_meter, truth, explained), 0.0), margin)
+    value, margin = best_score(home, cross_predictions(home, features, truth), truth, r_squared)
+    return Measure(key, title, "R²", value, max(floor_score(home, without_meter, truth, r_squared), 0.0), margin)

@@ -1,4 +1,4 @@
-"""Rebuilds a home's daily routine: how the shape of its mean day differs from the crowd's.
+"""Rebuilds a home's daily routine: how the shape of its mean day differs from the population's.
 
 Averaging many days removes a policy's noise, so this finds a leak that is far too faint for any one day. The attacker
 is trained on other homes under the same policy: recorded ones or, where there are too few, synthetic ones.
@@ -10,53 +10,55 @@ import numpy as np
 
 from models.arrays import Floats
 from sim.audit.findings import Measure, Result, UnsupportedError, margin_over, with_margin
-from sim.audit.learner import guesses
 from sim.audit.readings import RESOLUTION_KWH, Readings
+from sim.audit.regressors import predictions
 from sim.audit.weeks import splits
 
 LEAST_DAYS = 7
-LEAST_CROWD = 30
+LEAST_TRAINING_HOMES = 30
 PARTS_OF_DAY = 48
 
-Crowd = Callable[[], Sequence[Readings]]
+ShadowHomes = Callable[[], Sequence[Readings]]
 """Makes synthetic homes, protected as the attacked ones are."""
 
 
-def routine(homes: Sequence[Readings], pool: int | None, crowd: Crowd | None) -> Result:
+def routine(homes: Sequence[Readings], pool: int | None, shadow_homes: ShadowHomes | None) -> Result:
     homes = [home for home in homes if home.days >= LEAST_DAYS]
     if not homes:
         raise UnsupportedError(f"needs {LEAST_DAYS} days of readings after the warm-up")
-    if len(homes) >= LEAST_CROWD:
+    if len(homes) >= LEAST_TRAINING_HOMES:
         trained_on, everyone, parts = "other homes", homes, splits(len(homes), pool)
-    elif crowd:
-        trained_on, everyone = "synthetic homes", [*homes, *crowd()]
+    elif shadow_homes:
+        trained_on, everyone = "synthetic homes", [*homes, *shadow_homes()]
         parts = [(np.arange(len(homes), len(everyone)), np.arange(len(homes)))]
     else:
-        raise UnsupportedError(f"needs {LEAST_CROWD} homes, or recordings that can be replayed in place of a trace")
+        raise UnsupportedError(
+            f"needs {LEAST_TRAINING_HOMES} homes, or recordings that can be replayed in place of a trace"
+        )
 
     shapes = np.array([_standard(_mean_day(home, home.household_kwh)) for home in everyone])
     features = np.array([_features(home) for home in everyone])
-    truths, guessed = [], []
+    truths, predicted = [], []
     for training, tested in parts:
         truth = shapes - shapes[training].mean(axis=0)
         truths.append(truth[tested])
-        guessed.append(
-            guesses(np.concatenate(features[training]), truth[training].ravel(), np.concatenate(features[tested]))
+        predicted.append(
+            predictions(np.concatenate(features[training]), truth[training].ravel(), np.concatenate(features[tested]))
         )
     truth = np.vstack(truths)
-    errors = min(((guess.reshape(truth.shape) - truth) ** 2 for guess in np.hstack(guessed)), key=np.sum)
+    errors = min(((guess.reshape(truth.shape) - truth) ** 2 for guess in np.hstack(predicted)), key=np.sum)
     squares = np.dstack([errors, truth**2 + 1e-9])
-    margin = margin_over(squares, _explained)
+    margin = margin_over(squares, _r_squared)
     value, own_margin = with_margin(
-        np.arange(PARTS_OF_DAY), PARTS_OF_DAY // 8, lambda some: _explained(squares[:, some])
+        np.arange(PARTS_OF_DAY), PARTS_OF_DAY // 8, lambda some: _r_squared(squares[:, some])
     )
     names = [everyone[index].meter_id for _, tested in parts for index in tested]
-    by_home = dict(zip(names, map(_explained, squares), strict=True))
+    by_home = dict(zip(names, map(_r_squared, squares), strict=True))
     measure = Measure("routine", "the usual day", "R²", value, 0.0, margin or own_margin, by_home)
     return Result(f"attacker trained on {trained_on}; floor: the crowd's mean day", [measure])
 
 
-def _explained(squares: Floats) -> float:
+def _r_squared(squares: Floats) -> float:
     """From the squared errors and the squared truths, along the last axis."""
     return float(1 - squares[..., 0].sum() / squares[..., 1].sum())
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from models.arrays import Floats, known_or
 from sim.audit.findings import Measure, Result, UnsupportedError, median_over
-from sim.audit.learner import explained, guesses
-from sim.audit.own_days import LEAST_DAYS, best_score, estimates
 from sim.audit.readings import RESOLUTION_KWH, Readings
+from sim.audit.regressors import predictions, r_squared
 from sim.audit.weeks import LEAST_HOMES, splits
+from sim.audit.within_home import LEAST_DAYS, best_score, cross_predictions
 
 KEY, TITLE = "surprise", "what was out of the ordinary"
 MOST_TRAINING_ROWS = 170_000
@@ -29,7 +29,7 @@ def surprise(homes: Sequence[Readings], pool: int | None) -> Result:
     if not homes:
         raise UnsupportedError(f"needs {LEAST_DAYS} days of readings after the warm-up")
     if len(homes) < LEAST_HOMES:
-        measures = {home.meter_id: _on_own_days(home) for home in homes}
+        measures = {home.meter_id: _within_home(home) for home in homes}
         return Result("attacker trained on half of each home's days", [median_over(measures)])
 
     rng, found = np.random.default_rng(0), {}
@@ -37,18 +37,18 @@ def surprise(homes: Sequence[Readings], pool: int | None) -> Result:
         rows = MOST_TRAINING_ROWS // len(training)
         known = np.vstack([rng.permutation(_examples(homes[index]))[:rows] for index in training])
         unseen = [rng.permutation(_examples(homes[index]))[: 4 * rows] for index in tested]
-        guessed = guesses(known[:, 1:], known[:, 0], np.vstack(unseen)[:, 1:])
-        by_home = np.split(guessed, np.cumsum([len(each) for each in unseen])[:-1], axis=1)
+        predicted = predictions(known[:, 1:], known[:, 0], np.vstack(unseen)[:, 1:])
+        by_home = np.split(predicted, np.cumsum([len(each) for each in unseen])[:-1], axis=1)
         for index, examples, each in zip(tested, unseen, by_home, strict=True):
-            found[homes[index].meter_id] = [explained(examples[:, 0], guess) for guess in each]
+            found[homes[index].meter_id] = [r_squared(examples[:, 0], guess) for guess in each]
     best = int(np.median(list(found.values()), axis=0).argmax())
     measures = {name: Measure(KEY, TITLE, "R²", scores[best], 0.0) for name, scores in found.items()}
     return Result(f"median of {len(measures)} homes; attacker trained on other homes", [median_over(measures)])
 
 
-def _on_own_days(home: Readings) -> Measure:
+def _within_home(home: Readings) -> Measure:
     truth, features = _truth_and_features(home)
-    value, margin = best_score(home, estimates(home, features, truth), truth, explained)
+    value, margin = best_score(home, cross_predictions(home, features, truth), truth, r_squared)
     return Measure(KEY, TITLE, "R²", value, 0.0, margin)
 
 

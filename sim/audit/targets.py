@@ -10,22 +10,24 @@ from itertools import islice
 import numpy as np
 
 from controller.errors import InputError
+from models.days import DAY_S, HOUR_S
 from sim.audit.auditor import Target
-from sim.audit.crowd import neighbours
 from sim.audit.innovation import with_innovations
 from sim.audit.readings import Readings
-from sim.audit.routine import Crowd
+from sim.audit.routine import ShadowHomes
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Failure, Fleet, replay, replay_all
 from sim.replay.policies import references_for
 from sim.replay.scores import YEAR_DAYS, NothingToScoreError, Score, score
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
+from sim.synthetic import synthetic_home, with_solar
 
-CROWD_WARMUP_DAYS = 7
+SHADOW_WARMUP_DAYS = 7
 GRID_COLUMN = "grid_kwh"
 
 Listener = Callable[[Trace, Score], None]
+SHADOW_HOMES, SHADOW_DAYS = 36, 42
 
 
 @dataclass(frozen=True)
@@ -76,20 +78,21 @@ def protected_by_each(
         else:
             own = (trace for _, trace in islice(fresh, len(homes)))
         readings, scores = _readings(homes, own, setup, listeners)
-        crowd = crowd_like(homes, readings[0].interval_s, setup, fleet)
-        yield setup, Target(with_innovations(readings, setup), crowd), scores
+        shadow_homes = shadow_homes_for(homes, readings[0].interval_s, setup, fleet)
+        yield setup, Target(with_innovations(readings, setup), shadow_homes), scores
 
 
-def crowd_like(homes: Sequence[Recording], interval_s: int, setup: Setup, fleet: Fleet) -> Crowd:
-    warmup_days = min(setup.warmup_days, CROWD_WARMUP_DAYS)
+def shadow_homes_for(homes: Sequence[Recording], interval_s: int, setup: Setup, fleet: Fleet) -> ShadowHomes:
+    """Synthetic homes under the same policy, which train an attacker where too few recorded ones are given."""
+    warmup_days = min(setup.warmup_days, SHADOW_WARMUP_DAYS)
     alike = replace(setup, interval_minutes=interval_s // 60, warmup_days=warmup_days, devices=None)
 
     @cache
-    def crowd() -> list[Readings]:
-        others = neighbours(homes, interval_s)
+    def shadow_homes() -> list[Readings]:
+        others = _synthetic_neighbours(homes, interval_s)
         return _readings(others, replay(others, alike, fleet), alike)[0]
 
-    return crowd
+    return shadow_homes
 
 
 def _readings(
@@ -132,3 +135,21 @@ def _check_some_left(left_out: int, homes: int, warmup_days: float) -> None:
         raise InputError(f"no home has two readings in a row after --warmup-days {warmup_days:g}")
     if left_out:
         print(f"sim: left out {left_out} of {homes} homes, which have no readings after the warm-up", file=sys.stderr)
+
+
+def _synthetic_neighbours(homes: Sequence[Recording], step_s: int) -> list[Recording]:
+    """Each has the dates, the size and the solar of one of `homes`. Their days are moved about, for variety."""
+    rng, made = np.random.default_rng(0), []
+    for index in range(SHADOW_HOMES):
+        like = homes[index % len(homes)]
+        rows = min(like.end_s - like.start_s, SHADOW_DAYS * DAY_S) // step_s
+        solar_kwh = like.channels_kwh.get("solar", np.zeros(1))
+        peak_solar_kw = max(np.nanmax(solar_kwh), -np.nanmin(like.load_kwh)) * HOUR_S / like.step_s
+        mean_kwh = np.nanmean(np.maximum(like.load_kwh + solar_kwh, 0.0)) * step_s / like.step_s
+        load_kwh = synthetic_home(index, SHADOW_DAYS, step_s).load_kwh
+        hours_off = rng.uniform(-12, 12) if index % 3 == 0 else rng.normal(0, 1.5)
+        load_kwh = np.roll(load_kwh, round((hours_off * HOUR_S - like.start_s % DAY_S) / step_s))[:rows]
+        load_kwh *= rng.lognormal(0, 0.2) * mean_kwh / load_kwh.mean()
+        neighbour = Recording(f"synthetic neighbour {index}", like.start_s, step_s, load_kwh, like.timezone)
+        made.append(with_solar(neighbour, peak_solar_kw, index) if peak_solar_kw > 0 else neighbour)
+    return made

@@ -119,7 +119,7 @@ def _on_grid(home: Readings, kwh: Floats, first_day: int, weeks: int, step_s: in
         return known_or(sums / counts, usual).reshape(7 * weeks, -1) * (step_s / home.interval_s)
 
 
-def places(likeness: Floats, own: Ints) -> Ints:
+def ranks_of(similarity: Floats, own: Ints) -> Ints:
     """Each row's rank of its `own` column, from 1. A tie counts against the attacker."""
-    ranks: Ints = (likeness >= likeness[np.arange(len(own)), own, None]).sum(axis=1)
+    ranks: Ints = (similarity >= similarity[np.arange(len(own)), own, None]).sum(axis=1)
     return ranks

@@ -3,8 +3,7 @@
 prices    the user's prices or labelled guesses, and yearly bills at them
 tradeoff  options side by side, and the rule that picks one
 attacks   the audit's attacks on a few homes
-pieces    a quick replay of one long recording
-tally     a tradeoff from a replay as it streams by
+chunks    a quick replay of one long recording
 advice    a tradeoff over the sensible settings
 sizing    leak and cost by battery size
 """

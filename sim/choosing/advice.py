@@ -8,12 +8,11 @@ from typing import Any
 
 from controller.config.periods import start_text
 from controller.errors import InputError
-from sim.audit.own_days import LEAST_DAYS
+from sim.audit.within_home import LEAST_DAYS
 from sim.choosing.attacks import Attacker
-from sim.choosing.pieces import coarsened, in_own_rows, in_pieces, usual_traces
+from sim.choosing.chunks import coarsened, in_chunks, in_own_rows, usual_traces
 from sim.choosing.prices import Prices
-from sim.choosing.tally import ATTACKED_HOMES, basis_for
-from sim.choosing.tradeoff import Option, Tradeoff
+from sim.choosing.tradeoff import ATTACKED_HOMES, Option, Tradeoff, basis_for
 from sim.recordings.recording import Recording
 from sim.replay.setup import TUNABLE, Setup
 from sim.replay.trace import Trace
@@ -65,7 +64,7 @@ def advise(
     basis, homes = basis_for([coarsened(home, prices.setup) for home in originals], prices)
     attacker = Attacker(homes, prices.setup, ranks_only=True)
     tuned = [_tuned(prices.setup, dict(zip(tried, values, strict=True))) for values in product(*tried.values())]
-    by_setting = zip(*(in_pieces(home, tuned) for home in homes), strict=True)
+    by_setting = zip(*(in_chunks(home, tuned) for home in homes), strict=True)
     runs = [
         (setup, list(traces))
         for setup, traces in (*zip(tuned, by_setting, strict=True), *usual_traces(homes, prices.setup))

@@ -11,7 +11,7 @@ from sim.audit.innovation import with_innovations
 from sim.audit.options import ATTACKS, USUAL_LAG_S, AttackOptions
 from sim.audit.readings import Readings
 from sim.audit.surprise import surprise
-from sim.audit.targets import crowd_like
+from sim.audit.targets import shadow_homes_for
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.policies import decides_in_batches
@@ -48,10 +48,12 @@ class Attacker:
         return max(found.value, 0.0)
 
     def audit(self, setup: Setup, traces: Sequence[Trace]) -> Audit:
-        """At full strength. The routine attack replays a crowd, which is too slow for a policy without batches."""
+        """At full strength. The routine attack replays many homes, which is too slow for a policy without batches."""
         names = tuple(name for name in ATTACKS if name != "routine" or decides_in_batches(setup))
-        crowd = crowd_like([self._homes[trace.meter_id] for trace in traces], traces[0].interval_s, setup, Fleet())
-        target = Target(with_innovations(self._readings(traces), setup), crowd)
+        shadow_homes = shadow_homes_for(
+            [self._homes[trace.meter_id] for trace in traces], traces[0].interval_s, setup, Fleet()
+        )
+        target = Target(with_innovations(self._readings(traces), setup), shadow_homes)
         return Auditor(AttackOptions(names, USUAL_LAG_S, None)).audit(setup.name, target)
 
     def _readings(self, traces: Sequence[Trace]) -> list[Readings]:

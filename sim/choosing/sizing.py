@@ -7,10 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from sim.choosing.attacks import Attacker
-from sim.choosing.pieces import by_battery, coarsened, in_own_rows, usual_traces
+from sim.choosing.chunks import by_battery, coarsened, in_own_rows, usual_traces
 from sim.choosing.prices import Prices
-from sim.choosing.tally import ATTACKED_HOMES, basis_for
-from sim.choosing.tradeoff import Option, Reference, Tradeoff
+from sim.choosing.tradeoff import ATTACKED_HOMES, Option, Reference, Tradeoff, basis_for
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.scores import Score, geometric_mean, mean_bits, score

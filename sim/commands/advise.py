@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from controller.errors import InputError
 from sim.recordings.options import add_recording_arguments, dataset_from
-from sim.replay.options import add_setup_arguments, inputs_of, number_within, setups_from
-from sim.report.options import add_report_arguments
+from sim.replay.options import add_report_arguments, add_setup_arguments, inputs_of, number_within, setups_from
 
 JSON_VERSION = 1
 
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sim.choosing.advice import advise
     from sim.choosing.prices import Prices
-    from sim.choosing.tally import ATTACKED_HOMES
+    from sim.choosing.tradeoff import ATTACKED_HOMES
     from sim.output import check_output
     from sim.report.advice import advice_text, write_advice_report
 

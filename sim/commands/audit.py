@@ -5,8 +5,7 @@ import json
 
 from sim.audit.options import add_attack_arguments
 from sim.recordings.options import add_recording_arguments, dataset_from
-from sim.replay.options import add_setup_arguments, setups_from
-from sim.report.options import add_report_arguments
+from sim.replay.options import add_report_arguments, add_setup_arguments, setups_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

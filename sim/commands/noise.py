@@ -29,9 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import polars as pl
 
-    from sim.release.columns import read_columns, write_columns
+    from sim.release.columns import read_columns, readings_in, write_columns
     from sim.release.mechanisms import Mechanism, random_source
-    from sim.release.readings import readings_in
 
     mechanism = Mechanism(args.mechanism, args.epsilon, args.sensitivity, args.delta)
     check_output(args.out, [args.file])

@@ -4,8 +4,7 @@ import argparse
 import json
 
 from sim.recordings.options import add_recording_arguments, dataset_from
-from sim.replay.options import add_replay_arguments, add_setup_arguments, setups_from
-from sim.report.options import add_report_arguments
+from sim.replay.options import add_replay_arguments, add_report_arguments, add_setup_arguments, setups_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,14 @@ from itertools import product
 
 from controller.errors import InputError
 from sim.recordings.options import add_recording_arguments, dataset_from
-from sim.replay.options import add_setup_arguments, fleet_from, inputs_of, number_within, setups_from
-from sim.report.options import add_report_arguments
+from sim.replay.options import (
+    add_report_arguments,
+    add_setup_arguments,
+    fleet_from,
+    inputs_of,
+    number_within,
+    setups_from,
+)
 
 CAPACITIES_KWH = (1.0, 2.0, 3.0, 5.0, 7.5, 10.0, 15.0, 20.0)
 POWERS_KW = (1.5, 3.0, 5.0)

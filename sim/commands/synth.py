@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
 
     from sim.release.closeness import measure_closeness
     from sim.release.columns import write_columns
-    from sim.release.synthesis import CROWD, ESTIMATES, shift, synthesise
+    from sim.release.synthesis import ESTIMATES, SMALLEST_CLASS, shift, synthesise
 
     check_output(args.out, args.files)
     table, has_header = _read(args)
@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {len(real.classes):,} synthetic rows to {args.out}. Classes in {table.label}: {len(class_sizes):,}.")
     if table.identifiers:
         print(f"Replaced by row numbers, since they identify records: {', '.join(table.identifiers)}.")
-    if small := np.count_nonzero(class_sizes < CROWD):
-        print(f"Classes with fewer than {CROWD} records, drawn from the whole table instead: {small:,}.")
+    if small := np.count_nonzero(class_sizes < SMALLEST_CLASS):
+        print(f"Classes with fewer than {SMALLEST_CLASS} records, drawn from the whole table instead: {small:,}.")
     print(_describe(measure_closeness(real, synthetic, rng)))
 
 

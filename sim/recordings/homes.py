@@ -16,7 +16,7 @@ from sim.recordings.read_options import ReadOptions
 from sim.recordings.recording import Recording
 from sim.recordings.roles import BATTERY_ROLES, SIGNS, Role
 from sim.recordings.samples import Samples, samples_of, spread_out
-from sim.recordings.series import Job, QuantityKind, Series, grouped, joined
+from sim.recordings.series import QuantityKind, ReadContext, Series, grouped, joined
 
 YEAR_S = 365.25 * DAY_S
 ALWAYS_ALLOWED_INTERVALS = 1_000_000
@@ -25,16 +25,16 @@ MAX_INTERVALS_A_READING = 1000
 Track = tuple[Series, Intervals | Samples]
 
 
-def assemble(parts: Sequence[Series], job: Job) -> Recording | None:
+def assemble(parts: Sequence[Series], context: ReadContext) -> Recording | None:
     """`None` if the meter has no reading on the chosen days."""
     every_series = [joined(group) for group in grouped(parts, key=lambda series: series.name)]
-    tracks = [_track(series, job) for series in every_series if not np.isnan(series.values).all()]
+    tracks = [_track(series, context) for series in every_series if not np.isnan(series.values).all()]
     flows = [track for track in tracks if track[0].in_load]
     if not flows:
         return None
     leading = [track for track in flows if SIGNS[track[0].role] > 0 and track[0].role not in BATTERY_ROLES] or flows
-    grid = _grid(leading, flows, job.options)
-    energies = [(each, _flow(each, energy, grid, job)) for each, energy in tracks if each.role is not Role.CHANNEL]
+    grid = _grid(leading, flows, context.options)
+    energies = [(each, _flow(each, energy, grid, context)) for each, energy in tracks if each.role is not Role.CHANNEL]
     terms = [(series, SIGNS[series.role] * _with_blanks_as_zero(series, kwh, energies)) for series, kwh in energies]
     load_kwh = np.sum([kwh for series, kwh in terms if series.in_load], axis=0)
     if len(energies) > 1:  # Zeros that were filled in are no reading on their own.
@@ -52,16 +52,16 @@ def assemble(parts: Sequence[Series], job: Job) -> Recording | None:
 
 def on_one_grid(every_series: Sequence[Series], options: ReadOptions) -> tuple[TimeGrid, list[Floats]]:
     """For comparing them."""
-    tracks = [_track(series, Job(options)) for series in every_series]
+    tracks = [_track(series, ReadContext(options)) for series in every_series]
     flows = [track for track in tracks if track[0].role is not Role.CHANNEL]
     grid = _grid(flows, flows, options)
     return grid, [_channel(energy, grid) for _, energy in tracks]
 
 
-def _flow(series: Series, energy: Intervals | Samples, grid: TimeGrid, job: Job) -> Floats:
+def _flow(series: Series, energy: Intervals | Samples, grid: TimeGrid, context: ReadContext) -> Floats:
     energy_kwh = _channel(energy, grid)
     _check_size(series, energy_kwh, grid)
-    _zero_outside(energy_kwh, series.name, energy.span_s, grid, job)
+    _zero_outside(energy_kwh, series.name, energy.span_s, grid, context)
     return energy_kwh
 
 
@@ -83,10 +83,10 @@ def _channel(energy: Intervals | Samples, grid: TimeGrid) -> Floats:
     return energy.on(grid)
 
 
-def _in_order(series: Series, job: Job) -> Series:
+def _in_order(series: Series, context: ReadContext) -> Series:
     """Oldest first, and each time once."""
     if not (np.diff(series.times_s) > 0).all():
-        series = _without_repeats(series.take(np.lexsort((np.isnan(series.values), series.times_s))), job)
+        series = _without_repeats(series.take(np.lexsort((np.isnan(series.values), series.times_s))), context)
     spacings_s = np.diff(series.times_s)
     if len(spacings_s) and spacings_s.max() > MAX_SILENCE_YEARS * YEAR_S:
         before = int(spacings_s.argmax())
@@ -98,7 +98,7 @@ def _in_order(series: Series, job: Job) -> Series:
     return series
 
 
-def _without_repeats(series: Series, job: Job) -> Series:
+def _without_repeats(series: Series, context: ReadContext) -> Series:
     is_repeat = np.append(False, np.diff(series.times_s) == 0)
     differs = is_repeat & (np.abs(np.diff(series.values, prepend=np.nan)) > 1e-9)
     if differs.any() and not _may_sample_twice_a_second(series):
@@ -107,7 +107,7 @@ def _without_repeats(series: Series, job: Job) -> Series:
         when = utc_text(int(series.times_s[row]))
         raise series.error(row, f"a different reading for {when} is at {series.place(row - 1)}.{hint}")
     if is_repeat.any() and series.role is not Role.CHANNEL:
-        job.notes.append("Readings that repeat a time were counted once.")
+        context.notes.append("Readings that repeat a time were counted once.")
     return series.take(np.flatnonzero(~is_repeat))
 
 
@@ -116,14 +116,14 @@ def _may_sample_twice_a_second(series: Series) -> bool:
     return series.logged_on_change or bool(is_fast and series.kind is not QuantityKind.ENERGY)
 
 
-def _track(series: Series, job: Job) -> Track:
-    series = without_jitter(_in_order(series, job))
+def _track(series: Series, context: ReadContext) -> Track:
+    series = without_jitter(_in_order(series, context))
     if series.kind is QuantityKind.ENERGY or (series.kind is QuantityKind.POWER and is_regular(series)):
         intervals = intervals_of(series)
         if intervals.durations_s.min() < intervals.step_s:
-            job.notes.append("The interval changes part way; the shorter ones were added up into the longest.")
+            context.notes.append("The interval changes part way; the shorter ones were added up into the longest.")
         return series, intervals
-    return series, samples_of(series, job)
+    return series, samples_of(series, context)
 
 
 def _grid(leading: Sequence[Track], flows: Sequence[Track], options: ReadOptions) -> TimeGrid:
@@ -153,11 +153,11 @@ def _unix_s(instant: datetime, timezone: str) -> int:
     return int((instant if instant.tzinfo else instant.replace(tzinfo=ZoneInfo(timezone))).timestamp())
 
 
-def _zero_outside(energy_kwh: Floats, name: str, span_s: tuple[int, int], grid: TimeGrid, job: Job) -> None:
+def _zero_outside(energy_kwh: Floats, name: str, span_s: tuple[int, int], grid: TimeGrid, context: ReadContext) -> None:
     """A register that starts late, as export does when panels are fitted, counted nothing until then."""
     first, last = (span_s[0] - grid.start_s) // grid.step_s, -((grid.start_s - span_s[1]) // grid.step_s)
     if first > 0 or last < grid.rows:
-        job.notes.append(f"{name!r} covers only part of the period, and counts as zero before and after.")
+        context.notes.append(f"{name!r} covers only part of the period, and counts as zero before and after.")
         energy_kwh[: max(first, 0)] = energy_kwh[max(last, 0) :] = 0.0
 
 

@@ -9,7 +9,7 @@ from models.days import DAY_S, HOUR_S
 from sim.recordings.dataset import duration_text
 from sim.recordings.intervals import USUAL_STEPS_S, Intervals, TimeGrid
 from sim.recordings.limits import MAX_STEP_S
-from sim.recordings.series import Job, QuantityKind, Series
+from sim.recordings.series import QuantityKind, ReadContext, Series
 
 SLACK = 1.15
 """Samples this much further apart than a step still count as one a step."""
@@ -45,11 +45,11 @@ class Samples:
         return np.where(known_s >= MIN_COVER * grid.step_s, per_row(np.nan_to_num(self.energy_kwh)).round(10), np.nan)
 
 
-def samples_of(series: Series, job: Job) -> Samples:
+def samples_of(series: Series, context: ReadContext) -> Samples:
     if (~np.isnan(series.values)).sum() < 2:
         raise series.error(0, "one reading alone does not tell how much energy was used.")
     step_s = _step_s(series)
-    return _register(series, step_s, job) if series.kind is QuantityKind.REGISTER else _held_power(series, step_s)
+    return _register(series, step_s, context) if series.kind is QuantityKind.REGISTER else _held_power(series, step_s)
 
 
 def spread_out(intervals: Intervals) -> Samples:
@@ -80,7 +80,7 @@ def _held_power(series: Series, step_s: int) -> Samples:
     return Samples(times_s, np.where(spacings_s <= longest_s, series.values * spacings_s / HOUR_S, np.nan), step_s)
 
 
-def _register(series: Series, step_s: int, job: Job) -> Samples:
+def _register(series: Series, step_s: int, context: ReadContext) -> Samples:
     rows = np.flatnonzero(~np.isnan(series.values) & ~_is_dropout(series.values))
     times_s, readings_kwh = series.times_s[rows], series.values[rows]
     spacings_s, rises_kwh = np.diff(times_s), np.diff(readings_kwh)
@@ -88,7 +88,7 @@ def _register(series: Series, step_s: int, job: Job) -> Samples:
     believable_kwh = np.max(rises_kwh / np.maximum(spacings_s / step_s, 0.2), where=is_prompt, initial=0.0)
 
     if (was_reset := rises_kwh < -ROUNDING_KWH).any():
-        job.notes.append("A register was reset or replaced; its count starts again there.")
+        context.notes.append("A register was reset or replaced; its count starts again there.")
         since_reset_kwh = np.where(readings_kwh[1:] <= believable_kwh, readings_kwh[1:], np.nan)
         rises_kwh = np.where(was_reset, since_reset_kwh, rises_kwh)
 

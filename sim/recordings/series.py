@@ -59,7 +59,7 @@ class Series:
 
 
 @dataclass
-class Job:
+class ReadContext:
     """What the user asked of the reader, and what it has understood so far."""
 
     options: ReadOptions

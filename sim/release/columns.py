@@ -23,6 +23,7 @@ DATE_OR_CLOCK = r"\d{1,4}[-/]\w{1,3}[-/]\d|^\d{1,4}\.\s?\d{1,2}\.\s?\d|\d:\d\d|^
 IDENTIFIER_NAME = re.compile(r"(?i:(.*[^a-z])?id|mpan|mprn|nmi|.*serial( number)?)|.*[a-zL]I[dD]")
 TOTAL = re.compile(r"(grand )?(total|totals|totaal|sum|summe|gesamt)")
 HEAD_ROWS = 200
+TIME_NAME = re.compile(r"(unix |epoch )?(time|timestamp)( utc| s)?|date|datetime|epoch|unix|year|month|interval")
 
 
 @dataclass(frozen=True)
@@ -162,3 +163,29 @@ def _share_matching(column: pl.Series, pattern: str) -> float:
     values = column.drop_nulls()
     values = values.filter(~values.str.contains(MISSING))
     return float(values.str.contains(pattern).sum()) / max(len(values), 1)
+
+
+def readings_in(columns: Columns, chosen: Sequence[str]) -> tuple[list[str], Floats]:
+    """The names of the `chosen` columns, or else of all that hold readings, and a row of values for each."""
+    names = list(dict.fromkeys(map(columns.find, chosen))) or _reading_columns(columns)
+    try:
+        return names, columns.numbers(names)
+    except InputError as error:
+        raise InputError(f"{error} If that column holds no readings, name those that do with --column.") from None
+
+
+def _reading_columns(columns: Columns) -> list[str]:
+    """Every column with any number in it, unless it is plainly a time or an identifier.
+
+    A column passed over is published as it is, so a doubtful one counts as readings.
+    """
+    found = [
+        name
+        for name in columns.names
+        if not (IDENTIFIER_NAME.fullmatch(name) or TIME_NAME.fullmatch(words(name)))
+        and columns.share_matching(name, STARTS_WITH_NUMBER) > 0
+        and not columns.is_dates(name)
+    ]
+    if not found:
+        raise InputError(f"{columns.table.source} has no column of readings. Name one with --column.")
+    return found

@@ -11,7 +11,7 @@ from controller.tables.table import shown
 from models.arrays import Floats, Ints
 from sim.release.columns import IDENTIFIER_NAME, Columns
 from sim.release.density import normal_scores
-from sim.release.synthesis import CROWD, MOST_LEVELS, Records
+from sim.release.synthesis import MOST_LEVELS, SMALLEST_CLASS, Records
 
 MOST_FEATURES = 2000
 SIGNIFICANT_DIGITS = 12
@@ -67,8 +67,10 @@ def labelled_table(
     names: list[str], label: pl.Series, numbers: dict[str, Floats], texts: Sequence[pl.Series] = ()
 ) -> LabelledTable:
     """Those of `names` that are neither the label nor among the features are identifiers."""
-    if len(label) < CROWD or not (numbers or texts):
-        raise InputError(f"a table needs at least {CROWD} rows, and a column beside the label and any identifiers.")
+    if len(label) < SMALLEST_CLASS or not (numbers or texts):
+        raise InputError(
+            f"a table needs at least {SMALLEST_CLASS} rows, and a column beside the label and any identifiers."
+        )
     if label.null_count() == len(label):
         raise InputError(f"the label {shown(label.name)} is empty.")
     if _is_personal(label):
@@ -95,7 +97,7 @@ def labelled_table(
 def _is_personal(column: pl.Series) -> bool:
     """Whether the values point at single records, as names, addresses and time stamps do."""
     counts = column.drop_nulls().unique_counts().to_numpy()
-    rare = counts[counts < (CROWD if len(counts) > MOST_LEVELS else 2)]
+    rare = counts[counts < (SMALLEST_CLASS if len(counts) > MOST_LEVELS else 2)]
     return bool(rare.sum() > counts.sum() / 2)
 
 

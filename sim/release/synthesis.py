@@ -14,12 +14,12 @@ from sim.release.density import draw_independent, draw_joint
 Estimate = Callable[[Floats, Bools, int, np.random.Generator], Floats]
 ESTIMATES: dict[str, Estimate] = {"joint": draw_joint, "independent": draw_independent}
 
-CROWD = 5
+SMALLEST_CLASS = 5
 """So many records are no single person's: the smallest class that gets an estimate of its own."""
 MOST_LEVELS = 20
 """A column with no more values than this gets none in between."""
 SERIAL_SHARE = 0.9
-FEWEST_TELLING_COLUMNS = 5
+FEWEST_IDENTIFYING_COLUMNS = 5
 SMALLEST_BATCH = 200
 BATCHES_PER_ESTIMATE = 20
 TRIAL_ROWS = 1000
@@ -61,7 +61,7 @@ def synthesise(real: Records, estimate: Estimate, rng: np.random.Generator) -> R
     features = np.empty(real.features.shape)
     for label in np.unique(classes):
         members = real.features[real.classes == label]
-        own = [(estimate, members)] if len(members) >= CROWD else []
+        own = [(estimate, members)] if len(members) >= SMALLEST_CLASS else []
         sources = [*own, (estimate, real.features), (draw_independent, real.features)]
         features[classes == label] = sampler.draw(sources, len(members), rng)
     return replace(real, features=features, classes=classes, decimals=sampler.decimals)
@@ -115,13 +115,13 @@ def _sampler_for(real: Records, estimate: Estimate, rng: np.random.Generator) ->
     one more decimal. A table of categories has no such room, so it may repeat rows that several records share.
     """
     features, levels = _round(real.features, real.decimals), _levels(real.features)
-    discrete = real.is_text | (levels <= min(MOST_LEVELS, len(features) / CROWD))
+    discrete = real.is_text | (levels <= min(MOST_LEVELS, len(features) / SMALLEST_CLASS))
     # A row that differs only in what may be a serial number is still a copy.
     compared = (real.decimals > 0) | (levels < SERIAL_SHARE * len(features))
-    compared |= compared.sum() < FEWEST_TELLING_COLUMNS
+    compared |= compared.sum() < FEWEST_IDENTIFYING_COLUMNS
     holders = Counter(row_keys(features[:, compared]))
     numbers, nothing = ~real.is_text & (levels > 2), np.zeros_like(discrete)
-    for refined, fewest_holders in ((nothing, math.inf), (numbers, math.inf), (nothing, CROWD), (nothing, 2)):
+    for refined, fewest_holders in ((nothing, math.inf), (numbers, math.inf), (nothing, SMALLEST_CLASS), (nothing, 2)):
         forbidden = {key for key, count in holders.items() if count < fewest_holders}
         sampler = _Sampler(real, discrete, refined, compared, forbidden)
         if len(sampler.batch(estimate, features, TRIAL_ROWS, rng)) >= LEAST_SHARE_KEPT * TRIAL_ROWS:

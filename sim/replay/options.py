@@ -1,4 +1,4 @@
-"""The battery, policy and fleet options that `sim` commands share. Light to import, for the sake of `--help`."""
+"""The options that `sim` commands share. Light to import, for the sake of `--help`."""
 
 from __future__ import annotations
 
@@ -106,6 +106,12 @@ def add_replay_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--out", type=Path, metavar="TRACE.csv", help="write each home's readings and battery, interval by interval")
     add("--resume", type=Path, metavar="FOLDER", help="keep finished homes here (with --out: TRACE.csv.resume)")
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("report").add_argument
+    add("--report", type=Path, metavar="REPORT.html", help="write a self-contained page")
+    add("--aggregate-only", action="store_true", help="leave all readings and ids out of it, for licensed data")
 
 
 def setups_from(args: argparse.Namespace, reading: ReadOptions | None = None) -> list[Setup]:

@@ -22,7 +22,7 @@ TUNABLE = {"smooth": ("cost_weight", "veil_strength"), "mask": ("cost_weight", "
 """The built-in policies' parameters: the settings that may differ between the rows of a batch."""
 
 
-class Devices(Protocol):
+class DeviceLoop(Protocol):
     """A meter's and a battery's profile, on whose emulators the service's own loop runs."""
 
     def __iter__(self) -> Iterator[str]: ...
@@ -45,7 +45,7 @@ class Setup:
     """The inverter's own consumption. It enters cost figures only."""
     currency: str = ""
     """What prices are in. It only labels figures."""
-    devices: Devices | None = None
+    devices: DeviceLoop | None = None
     forecasters: tuple[Plugin | str, ...] = ()
     """Users' own. A string is `file.py:Class`."""
     requirements: tuple[Plugin | str, ...] = ()

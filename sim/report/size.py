@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sim.audit.own_days import LEAST_DAYS
+from sim.audit.within_home import LEAST_DAYS
 from sim.choosing.sizing import NEARLY_BEST, Sizing
 from sim.recordings.dataset import Dataset
 from sim.report.page import write_page

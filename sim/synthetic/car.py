@@ -6,7 +6,7 @@ import numpy as np
 
 from models.days import DAY_S, HOUR_S
 from sim.recordings.recording import Recording
-from sim.synthetic.clock import wall_clock_s
+from sim.synthetic.activity import wall_clock_s
 from sim.synthetic.pulses import Pulses, energy_kwh
 
 SHARE_OF_EVENINGS = 0.45

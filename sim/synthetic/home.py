@@ -7,10 +7,9 @@ import numpy as np
 
 from models.days import DAY_S
 from sim.recordings.recording import Recording
+from sim.synthetic.activity import SLOT_S, simulate_activity, wall_clock_s
 from sim.synthetic.appliances import APPLIANCES
-from sim.synthetic.clock import wall_clock_s
 from sim.synthetic.household import Household, random_household
-from sim.synthetic.life import SLOT_S, simulate_life
 from sim.synthetic.pulses import energy_kwh
 
 FIRST_MONDAY = date(2024, 1, 1)
@@ -29,16 +28,16 @@ def synthetic_home(
 
     The seed picks the household and the season unless they are given. `step_s` changes only the sampling.
     """
-    household_rng, season_rng, life_rng, appliance_rng = np.random.default_rng(seed).spawn(4)
+    household_rng, season_rng, activity_rng, appliance_rng = np.random.default_rng(seed).spawn(4)
     household = household or random_household(household_rng)
     first_day = first_day or FIRST_MONDAY + timedelta(weeks=int(season_rng.integers(52)))
     start_s = int(datetime.combine(first_day, time(), ZoneInfo(timezone)).timestamp())
     slots_s = start_s + np.arange(0, days * DAY_S, SLOT_S)
-    life = simulate_life(household, wall_clock_s(slots_s, timezone), life_rng)
+    activity = simulate_activity(household, wall_clock_s(slots_s, timezone), activity_rng)
 
     rows = days * DAY_S // step_s
     channels_kwh = {
-        name: energy_kwh(APPLIANCES[name](life, appliance_rng), rows, step_s) for name in household.appliances
+        name: energy_kwh(APPLIANCES[name](activity, appliance_rng), rows, step_s) for name in household.appliances
     }
     return Recording(
         meter_id=f"synthetic-{seed}",
@@ -47,7 +46,7 @@ def synthetic_home(
         load_kwh=sum(channels_kwh.values(), np.zeros(rows)),
         timezone=timezone,
         channels_kwh=channels_kwh,
-        occupied=life.at_home[life.slot_at(np.arange(rows) * step_s + step_s // 2)],
+        occupied=activity.at_home[activity.slot_at(np.arange(rows) * step_s + step_s // 2)],
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from models.arrays import Floats
 from models.days import DAY_S, HOUR_S, MINUTE_S
 from sim.recordings.recording import Recording
-from sim.synthetic.life import SLOT_S, YEAR_DAYS, drift
+from sim.synthetic.activity import SLOT_S, YEAR_DAYS, drift
 
 SYSTEM_EFFICIENCY = 0.85
 ROOF_TILT_DEG = 30.0

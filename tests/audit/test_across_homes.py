@@ -55,8 +55,8 @@ def test_a_routine_too_faint_for_one_day_shows_in_the_mean_day():
 
 
 def test_one_homes_routine_is_attacked_with_a_crowd_or_not_at_all():
-    first, *crowd = homes(31, only_routine)
-    result = routine([first], None, lambda: crowd)
+    first, *shadow_homes = homes(31, only_routine)
+    result = routine([first], None, lambda: shadow_homes)
     assert "synthetic" in result.basis
     assert result.measures[0].by_home["0"] > 0.9
     with pytest.raises(UnsupportedError, match="30 homes"):

@@ -7,10 +7,10 @@ import pytest
 
 from sim.audit import buchmann
 from sim.audit.findings import UnsupportedError
-from sim.audit.linker import View, link
-from sim.audit.linking import by_buchmann, by_learnt_metric, views_of, week_to_week
+from sim.audit.linking import by_buchmann, by_learnt_metric, feature_sets_of, week_to_week
+from sim.audit.plda import FeatureSet, link
 from sim.audit.readings import Readings
-from sim.audit.weeks import Days, common_days, places
+from sim.audit.weeks import Days, common_days, ranks_of
 from sim.recordings import read_recordings
 
 MONDAY_S = 4 * 86_400
@@ -57,7 +57,7 @@ def test_the_lp_does_not_settle_for_a_feature_on_which_all_homes_tie():
 
 
 def test_a_tie_is_a_failure():
-    assert places(np.array([[1.0, 1.0, 0.0], [0.0, 2.0, 1.0]]), np.array([0, 1])).tolist() == [2, 1]
+    assert ranks_of(np.array([[1.0, 1.0, 0.0], [0.0, 2.0, 1.0]]), np.array([0, 1])).tolist() == [2, 1]
     alike = Days(np.full((10, 14, 24), 0.5), 0, 10)
     assert {measure.value for measure in by_buchmann(alike, alike)} == {0}
     assert all(measure.value <= measure.floor + 0.2 for measure in by_learnt_metric(alike, alike))
@@ -65,10 +65,10 @@ def test_a_tie_is_a_failure():
 
 def test_the_metric_learns_which_features_to_trust():
     rng = np.random.default_rng(0)
-    prints = rng.normal(size=(80, 3, 30))
-    prints[..., :5] = rng.normal(size=(80, 1, 5)) + 0.1 * prints[..., :5]
-    chances = link([View(prints, np.arange(80) >= 40)], week_to_week(2))
-    assert np.mean(chances[0].argmax(axis=1) == np.arange(40)) > 0.9
+    features = rng.normal(size=(80, 3, 30))
+    features[..., :5] = rng.normal(size=(80, 1, 5)) + 0.1 * features[..., :5]
+    log_probabilities = link([FeatureSet(features, np.arange(80) >= 40)], week_to_week(2))
+    assert np.mean(log_probabilities[0].argmax(axis=1) == np.arange(40)) > 0.9
 
 
 def test_homes_that_differ_by_chance_alone_are_linked_by_chance_alone():
@@ -80,8 +80,8 @@ def test_the_linker_names_most_unprotected_real_homes(shared_data):
 
     homes = read_recordings([shared_data / "homes" / "swiss.csv.gz"]).homes
     days = Days(np.array([home.load_kwh[14 * 48 :] for home in homes]).reshape(280, 35, 48), 0, 180)
-    chances = link(views_of(days.hourly()), week_to_week(2))
-    assert np.mean(chances[0].argmax(axis=1) == np.arange(180)) > 0.8
+    log_probabilities = link(feature_sets_of(days.hourly()), week_to_week(2))
+    assert np.mean(log_probabilities[0].argmax(axis=1) == np.arange(180)) > 0.8
 
 
 def test_homes_are_cut_to_the_weeks_they_share_and_small_gaps_are_filled():

@@ -6,8 +6,8 @@ from controller.core.battery import Batteries, BatterySpec
 from controller.core.policy import Homes
 from controller.core.settings import Settings
 from controller.core.smooth.decoy import Decoy
-from sim.audit.linker import link
-from sim.audit.linking import views_of, week_to_week
+from sim.audit.linking import feature_sets_of, week_to_week
+from sim.audit.plda import link
 from sim.audit.readings import metered
 from sim.audit.weeks import Days
 from sim.replay.fleet import replay
@@ -47,8 +47,8 @@ def test_mask_unlinks_homes_that_smooth_does_not():
     linked = {}
     for policy in ("smooth", "mask"):
         kwh = metered(np.array([trace.grid_kwh for trace in replay(homes, Setup(Settings(policy), LARGE))]))
-        chances = link(views_of(Days(kwh.reshape(48, 21, 24)[:, 7:], 0, 48)), week_to_week(2))
-        linked[policy] = np.mean(chances[0].argmax(axis=1) == np.arange(48))
+        log_probabilities = link(feature_sets_of(Days(kwh.reshape(48, 21, 24)[:, 7:], 0, 48)), week_to_week(2))
+        linked[policy] = np.mean(log_probabilities[0].argmax(axis=1) == np.arange(48))
         assert kwh.min() >= 0
     assert linked["mask"] < linked["smooth"] - 0.2
 

@@ -10,10 +10,10 @@ from sklearn.metrics import f1_score, matthews_corrcoef, mutual_info_score
 from sim.audit.export import export_register, exported_kwh
 from sim.audit.findings import AttackResult, Measure, UnsupportedError, with_margin
 from sim.audit.leakage import leakage, mutual_information, rank_agreement
-from sim.audit.learner import explained, guesses
 from sim.audit.occupancy import mcc, occupancy
 from sim.audit.readings import Readings, metered
 from sim.audit.reconstruction import appliances, f1, reconstruction
+from sim.audit.regressors import predictions, r_squared
 from sim.replay.trace import Rows
 from sim.synthetic import demo_home, solar_kwh
 
@@ -73,14 +73,15 @@ def test_the_learners_find_a_rule(rows):
     features = np.random.default_rng(0).normal(size=(rows + 1000, 4))
     truth = (np.abs(features[:, 0]) > 1) * 1.0
     assert (
-        max(explained(truth[rows:], guess) for guess in guesses(features[:rows], truth[:rows], features[rows:])) > 0.9
+        max(r_squared(truth[rows:], guess) for guess in predictions(features[:rows], truth[:rows], features[rows:]))
+        > 0.9
     )
 
 
 def test_a_spike_that_was_never_seen_throws_no_guess_out_of_range():
     features = np.random.default_rng(0).normal(size=(500, 2))
-    guessed = guesses(features, features[:, 0], np.array([[1e6, 0.0]]))
-    assert guessed.max() <= features[:, 0].max()
+    predicted = predictions(features, features[:, 0], np.array([[1e6, 0.0]]))
+    assert predicted.max() <= features[:, 0].max()
 
 
 def test_a_shower_and_an_empty_home_show_in_raw_readings_only():

@@ -11,7 +11,7 @@ from controller.config.schema import PrivacySection, TariffSection
 from controller.core.tariff import Tariff
 from sim.audit.answers import answers, headline
 from sim.audit.findings import AttackResult, Audit, Skipped
-from sim.choosing.pieces import coarsened, usual_traces
+from sim.choosing.chunks import coarsened, usual_traces
 from sim.choosing.prices import Prices
 from sim.choosing.sizing import HardwareCost, sweep
 from sim.choosing.tradeoff import Option, Reference, Tradeoff
@@ -78,8 +78,8 @@ def test_months_side_by_side_give_the_bill_of_one_run():
     home = replace(demo_home(2, 80, 3600), timezone="Europe/Berlin")
     setup = Setup(interval_minutes=60)
     prices = Prices.of(replace(setup, settings=replace(setup.settings, tariff=Tariff(((0, 0.12), (25200, 0.32))))))
-    usual, (pieced,) = next(usual_traces([home], prices.setup))
-    assert prices.yearly_bill(pieced) == pytest.approx(prices.yearly_bill(next(replay([home], usual))), abs=0.5)
+    usual, (chunked,) = next(usual_traces([home], prices.setup))
+    assert prices.yearly_bill(chunked) == pytest.approx(prices.yearly_bill(next(replay([home], usual))), abs=0.5)
 
 
 def test_coarser_rows_follow_the_meters_intervals_and_keep_gaps():

@@ -21,7 +21,7 @@ from models.arrays import Floats, Ints
 from sim.recordings.cells import PolarsTable, split_cells
 from sim.recordings.files import Source
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, QuantityKind, Series, at_lines, joined
+from sim.recordings.series import QuantityKind, ReadContext, Series, at_lines, joined
 
 TIMEZONE = "Europe/Dublin"
 DAY_ZERO = datetime(2008, 12, 31, tzinfo=ZoneInfo(TIMEZONE))
@@ -48,26 +48,26 @@ def is_cer(sample: str, separator: str) -> bool:
     return matches > 0 and 2 * matches >= len(lines)
 
 
-def read_cer(sources: Sequence[tuple[Source, str]], job: Job) -> Iterator[partial[list[Series]]]:
+def read_cer(sources: Sequence[tuple[Source, str]], context: ReadContext) -> Iterator[partial[list[Series]]]:
     """For files with their separators, one call for each meter, which gives its series or raises for a bad slot."""
-    job.formats.append("CER trial text")
-    job.units.append("kWh")
+    context.formats.append("CER trial text")
+    context.units.append("kWh")
     pieces: dict[int, list[Piece]] = {}
     for source, separator in sources:
-        for block in _blocks(source, separator, job):
-            for meter, piece in _pieces(source, block, job):
+        for block in _blocks(source, separator, context):
+            for meter, piece in _pieces(source, block, context):
                 pieces.setdefault(meter, []).append(piece)
     for meter in sorted(pieces):
-        yield partial(_series, str(meter), pieces.pop(meter), job)
+        yield partial(_series, str(meter), pieces.pop(meter), context)
 
 
-def _blocks(source: Source, separator: str, job: Job) -> Iterator[pl.DataFrame]:
+def _blocks(source: Source, separator: str, context: ReadContext) -> Iterator[pl.DataFrame]:
     """The file in frames of `COLUMNS` and `line`."""
     first_line = 1
     for block in source.blocks():
         rows = _parse_clean(block, separator, first_line)
         if rows is None:
-            yield _parse_untidy(split_cells(str(source.path), block, separator, first_line), first_line == 1, job)
+            yield _parse_untidy(split_cells(str(source.path), block, separator, first_line), first_line == 1, context)
             first_line += block.count("\n")
         else:
             yield rows
@@ -84,7 +84,7 @@ def _parse_clean(block: str, separator: str, first_line: int) -> pl.DataFrame | 
     return rows.with_row_index("line", first_line) if is_clean else None
 
 
-def _parse_untidy(table: PolarsTable, may_have_title: bool, job: Job) -> pl.DataFrame:
+def _parse_untidy(table: PolarsTable, may_have_title: bool, context: ReadContext) -> pl.DataFrame:
     if may_have_title:
         is_title = ~table.cells[:TITLE_ROWS, 0].str.contains(r"^\d").fill_null(False)
         table = table.take(slice(int(is_title.cum_prod().sum()), None))
@@ -95,20 +95,20 @@ def _parse_untidy(table: PolarsTable, may_have_title: bool, job: Job) -> pl.Data
         row = is_bad.arg_true()[0]
         line = shown(table.cells.select(text)[row, 0])
         raise table.error(row, f"{line} is not a meter number, a day-and-slot code and kWh, as in '1392 19503 0.14'.")
-    (energy_kwh,) = parse_numbers(replace(table, cells=cells), ["kwh"], job.options.decimal)
+    (energy_kwh,) = parse_numbers(replace(table, cells=cells), ["kwh"], context.options.decimal)
     return rows.with_columns(kwh=energy_kwh, line=table.lines.astype(np.uint32))
 
 
-def _pieces(source: Source, block: pl.DataFrame, job: Job) -> Iterator[tuple[int, Piece]]:
+def _pieces(source: Source, block: pl.DataFrame, context: ReadContext) -> Iterator[tuple[int, Piece]]:
     meters, codes, energy_kwh, lines = (block[name].to_numpy() for name in (*COLUMNS, "line"))
     order = np.argsort(meters, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(meters[order])) + 1):
-        if len(rows) and job.wants(str(meter := int(meters[rows[0]]))):
+        if len(rows) and context.wants(str(meter := int(meters[rows[0]]))):
             yield meter, Piece(str(source.path), codes[rows], energy_kwh[rows], lines[rows])
 
 
-def _series(meter_id: str, pieces: Sequence[Piece], job: Job) -> list[Series]:
-    timezone = job.options.home_clock(TIMEZONE)
+def _series(meter_id: str, pieces: Sequence[Piece], context: ReadContext) -> list[Series]:
+    timezone = context.options.home_clock(TIMEZONE)
     coded = joined(
         [
             Series(
@@ -131,19 +131,19 @@ def _series(meter_id: str, pieces: Sequence[Piece], job: Job) -> list[Series]:
         raise coded.error(row, f"day {day[row]} has no half-hour {slot[row]}.")
     index = slot - 1
     for short_day in np.unique(day[day_slots < 48]):
-        index[day == short_day] = _on_short_day(slot[day == short_day], job)
+        index[day == short_day] = _on_short_day(slot[day == short_day], context)
     series = replace(coded, times_s=_midnights_s()[day] + index * SLOT_S, durations_s=np.full(len(day), SLOT_S))
     return [series if (index >= 0).all() else series.take(np.flatnonzero(index >= 0))]
 
 
-def _on_short_day(slots: Ints, job: Job) -> Ints:
+def _on_short_day(slots: Ints, context: ReadContext) -> Ints:
     """Each slot's place among the 46 of the day on which the clocks go forward, or -1 if it has none."""
     if slots.max() <= 46 and np.isin(slots, (2, 3)).any():  # Numbered 1 to 46.
         return slots - 1
     if not np.isin(slots, (2, 3)).any():  # The trial's own numbering: 1, 4, 5, ... 48.
         return np.where(slots == 1, 0, slots - 3)
     if (is_skipped := np.isin(slots, (3, 4))).any():  # Numbered by the wall clock.
-        job.notes.append("Readings for the hour that the clocks skipped in spring were left out.")
+        context.notes.append("Readings for the hour that the clocks skipped in spring were left out.")
     return np.where(is_skipped, -1, np.where(slots <= 2, slots - 1, slots - 3))
 
 

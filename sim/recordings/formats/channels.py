@@ -12,7 +12,7 @@ from controller.tables.words import UNIT_SCALES
 from sim.recordings.cells import PolarsTable
 from sim.recordings.files import Source
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, QuantityKind, Series, at_lines
+from sim.recordings.series import QuantityKind, ReadContext, Series, at_lines
 
 LABELS_FILE = "labels.dat"
 WHOLE_HOME = {"mains", "aggregate"}
@@ -23,11 +23,11 @@ def is_channel(top: PolarsTable) -> bool:
     return bool(rows) and all(len(row) == 2 and re.fullmatch(r"\d{9,10}([.,]\d+)?", row[0]) for row in rows)
 
 
-def read_channel(source: Source, table: PolarsTable, job: Job) -> Series:
+def read_channel(source: Source, table: PolarsTable, context: ReadContext) -> Series:
     """One file as a home of its own. `into_homes` then joins those of one folder."""
-    unit = job.options.unit or "W"
-    job.formats.append("REDD or UK-DALE channels")
-    job.units.append(unit)
+    unit = context.options.unit or "W"
+    context.formats.append("REDD or UK-DALE channels")
+    context.units.append(unit)
     time, value, *others = table.cells.columns
     for other in others:
         if (is_filled := table.cells[other].is_not_null()).any():
@@ -37,14 +37,14 @@ def read_channel(source: Source, table: PolarsTable, job: Job) -> Series:
         name="mains",
         role=Role.IMPORT,
         kind=QuantityKind.ENERGY if unit.endswith("h") else QuantityKind.POWER,
-        timezone=job.options.home_clock("UTC"),
+        timezone=context.options.home_clock("UTC"),
         times_s=parse_stamps(table, [TimeColumns((time,))]).wall_s,
-        values=parse_numbers(table, [value], job.options.decimal)[0] * UNIT_SCALES[unit],
+        values=parse_numbers(table, [value], context.options.decimal)[0] * UNIT_SCALES[unit],
         place=at_lines(table.source, table.lines),
     )
 
 
-def into_homes(channels: Mapping[PurePath, Series], sources: Sequence[Source], job: Job) -> list[Series]:
+def into_homes(channels: Mapping[PurePath, Series], sources: Sequence[Source], context: ReadContext) -> list[Series]:
     numbered: dict[PurePath, dict[str, Series]] = {}
     homes = []
     for path, series in channels.items():
@@ -53,17 +53,19 @@ def into_homes(channels: Mapping[PurePath, Series], sources: Sequence[Source], j
         elif not series.meter_id.endswith("_button_press"):
             homes.append(series)
     for folder, by_number in numbered.items():
-        homes += _one_home(folder, by_number, _labels(folder, sources), job)
-    return [series for series in homes if job.wants(series.meter_id)]
+        homes += _one_home(folder, by_number, _labels(folder, sources), context)
+    return [series for series in homes if context.wants(series.meter_id)]
 
 
-def _one_home(folder: PurePath, by_number: Mapping[str, Series], labels: Mapping[str, str], job: Job) -> list[Series]:
+def _one_home(
+    folder: PurePath, by_number: Mapping[str, Series], labels: Mapping[str, str], context: ReadContext
+) -> list[Series]:
     mains = [number for number in by_number if labels.get(number) in WHOLE_HOME]
     if not mains and (len(by_number) == 1 or (not labels and set(by_number) == {"1", "2"})):
         mains = list(by_number)
     if not mains:
         raise InputError(f"{folder}: no {LABELS_FILE} names one of these channels as mains or aggregate.")
-    job.notes.append(f"The load is channel {' + channel '.join(mains)}.")
+    context.notes.append(f"The load is channel {' + channel '.join(mains)}.")
     return [
         replace(
             series,

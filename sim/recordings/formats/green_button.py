@@ -18,7 +18,7 @@ from models.days import HOUR_S
 from sim.recordings.files import Source
 from sim.recordings.limits import MAX_STEP_S, MAX_XML_BYTES
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, QuantityKind, Series, grouped
+from sim.recordings.series import QuantityKind, ReadContext, Series, grouped
 
 WATT_HOURS = "72"
 ELECTRICITY = {"", "0", "1", "2"}
@@ -39,18 +39,18 @@ class FeedEntry:
         return f"{other.address}/".startswith(tuple(f"{address}/" for address in (self.address, *self.related)))
 
 
-def read_green_button(source: Source, job: Job) -> list[Series]:
+def read_green_button(source: Source, context: ReadContext) -> list[Series]:
     feed = _parse(source)
     entries = [_entry(element) for element in feed.iterfind(".//{*}entry")]
     if not any(entry.holds("IntervalBlock") for entry in entries):
         raise NoTimesError(f"{source.path}: this XML file holds no Green Button readings.")
-    found = list(_all_series(source, entries, job.options.home_clock(_timezone(feed))))
+    found = list(_all_series(source, entries, context.options.home_clock(_timezone(feed))))
     if not found:
         raise InputError(f"{source.path}: it holds no readings of electricity in Wh.")
-    job.formats.append("Green Button XML")
-    job.units.append("Wh")
+    context.formats.append("Green Button XML")
+    context.units.append("Wh")
     homes = grouped(found, key=lambda series: series.meter_id)
-    return [series for home in homes for series in _without_summaries(home) if job.wants(series.meter_id)]
+    return [series for home in homes for series in _without_summaries(home) if context.wants(series.meter_id)]
 
 
 def _parse(source: Source) -> Element:

@@ -14,7 +14,7 @@ from models.arrays import Floats, Ints
 from models.days import HOUR_S
 from sim.recordings.cells import PolarsTable
 from sim.recordings.roles import Role
-from sim.recordings.series import Job, QuantityKind, Series
+from sim.recordings.series import QuantityKind, ReadContext, Series
 
 MARKET_ZONE, MARKET_OFFSET_S = "Etc/GMT-10", 10 * HOUR_S
 ROLES = {"E": Role.IMPORT, "B": Role.EXPORT}
@@ -30,8 +30,8 @@ def is_nem12(top: PolarsTable) -> bool:
     return any((row[0] == "100" and (row[1] or "").upper() == "NEM12") or _is_stream(row) for row in rows)
 
 
-def read_nem12(table: PolarsTable, job: Job) -> Iterator[Series]:
-    job.formats.append("NEM12")
+def read_nem12(table: PolarsTable, context: ReadContext) -> Iterator[Series]:
+    context.formats.append("NEM12")
     table = table.where(table.cells[:, 0].str.contains(r"^\d").fill_null(True).to_numpy())  # Titles go.
     record = table.cells[:, 0]
     if not (is_known := record.is_in(RECORDS).fill_null(False)).all():
@@ -46,13 +46,13 @@ def read_nem12(table: PolarsTable, job: Job) -> Iterator[Series]:
     groups = streams.with_row_index("row").filter(record.is_in(("300", "400")))
     for nmi, suffix, unit, minutes, rows in groups.group_by(list(STREAM_FIELDS), maintain_order=True).all().rows():
         role = ROLES.get((suffix or "?")[0].upper())
-        if role and job.wants(nmi):
+        if role and context.wants(nmi):
             if not nmi or (unit or "").lower() not in UNITS or not _is_interval(minutes):
                 raise table.error(stream_row[rows[0]], "a 200 record needs an NMI, a unit of energy and an interval.")
             unit_name, scale = UNITS[unit.lower()]
-            job.units.append(unit_name)
+            context.units.append(unit_name)
             days = table.take(np.array(rows))
-            yield _series(days, nmi, suffix.upper(), role, int(minutes), scale, job)
+            yield _series(days, nmi, suffix.upper(), role, int(minutes), scale, context)
 
 
 def _is_stream(row: tuple[str | None, ...]) -> bool:
@@ -63,7 +63,9 @@ def _is_interval(minutes: str | None) -> bool:
     return bool(minutes and re.fullmatch(r"0?(1|5|10|15|30|60)", minutes))
 
 
-def _series(records: PolarsTable, nmi: str, suffix: str, role: Role, minutes: int, scale: float, job: Job) -> Series:
+def _series(
+    records: PolarsTable, nmi: str, suffix: str, role: Role, minutes: int, scale: float, context: ReadContext
+) -> Series:
     count = DAY_MIN // minutes
     is_day = (records.cells[:, 0] == "300").to_numpy()
     if not is_day[0]:
@@ -79,14 +81,14 @@ def _series(records: PolarsTable, nmi: str, suffix: str, role: Role, minutes: in
     values[quality.str.to_uppercase().str.starts_with("N").to_numpy()] = np.nan
     _blank_null_ranges(values, records.where(~is_day), np.cumsum(is_day)[~is_day] - 1)
     midnights_s = (
-        parse_stamps(days, [TimeColumns((days.names[1],))], job.options.date_order, "dmy").wall_s - MARKET_OFFSET_S
+        parse_stamps(days, [TimeColumns((days.names[1],))], context.options.date_order, "dmy").wall_s - MARKET_OFFSET_S
     )
     return Series(
         meter_id=nmi,
         name=suffix,
         role=role,
         kind=QuantityKind.ENERGY,
-        timezone=job.options.home_clock(MARKET_ZONE),
+        timezone=context.options.home_clock(MARKET_ZONE),
         times_s=(midnights_s[:, None] + 60 * minutes * np.arange(count)).ravel(),
         values=values.ravel() * scale,
         place=lambda row: f"{days.source}, line {days.lines[row // count]}",

@@ -15,7 +15,7 @@ from controller.tables.words import concepts, words
 from models.arrays import Floats, Ints
 from sim.recordings.cells import PolarsTable
 from sim.recordings.roles import DIRECTIONS, QUANTITIES, UNITS, Role, choice_in, role_of
-from sim.recordings.series import Job, QuantityKind, Series, at_lines
+from sim.recordings.series import QuantityKind, ReadContext, Series, at_lines
 from sim.recordings.tabular.keys import (
     label_columns,
     meter_column,
@@ -49,9 +49,9 @@ class TableParts:
     left_out: list[str]
 
 
-def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
+def parts_of(table: PolarsTable, default_meter_id: str, context: ReadContext) -> TableParts:
     layout, ways = layout_of(table.names), time_columns(table)
-    table, chosen = data_rows(table, ways[0]), {words(choice_in(option)[0]) for option in job.options.columns}
+    table, chosen = data_rows(table, ways[0]), {words(choice_in(option)[0]) for option in context.options.columns}
     filled = [name for name in table.names if table.cells[name].null_count() < len(table) and name != SECTION]
     others = [name for name in filled if not any(name in way.names for way in ways)]
     meter, sample = meter_column(table, others), table.spread(10)
@@ -66,17 +66,19 @@ def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
         layout = _plain_or_not(ways[0].names)  # The wide form.
     if meter:
         table = with_meter_ids(table, meter)
-        table = table.where(table.cells[meter].is_in(job.wanted_meters).to_numpy()) if job.wanted_meters else table
+        table = (
+            table.where(table.cells[meter].is_in(context.wanted_meters).to_numpy()) if context.wanted_meters else table
+        )
     if not len(table):
-        job.formats.append(layout.name)
+        context.formats.append(layout.name)
         return TableParts([], "", [])
 
-    table, timing = timing_of(table, ways, layout, job.options)
+    table, timing = timing_of(table, ways, layout, context.options)
     labels = label_columns(table, meter, [name for name in says if name not in numeric], layout, timing.wall_s)
     if labels:  # What they say is not said of a number such as the site's.
         amounts = [name for name in amounts if says[name] & (QUANTITIES | UNITS)] or amounts
     table, cell_units = _without_cell_units(table, amounts)
-    values = parse_numbers(table, amounts, job.options.decimal)
+    values = parse_numbers(table, amounts, context.options.decimal)
     table = with_named_sections(table, values) if SECTION in labels else table
     columns, titles = [], {name: list(_titles(table, name)) for name in amounts}
     left_out = [name for name in filled if name not in {*ways[0].names, meter, *labels, *amounts}]
@@ -110,7 +112,7 @@ def parts_of(table: PolarsTable, default_meter_id: str, job: Job) -> TableParts:
                 read_at_s=times_s + timing.to_end_s[rows] if timing.to_end_s[0] and "start" not in own else times_s,
             )
             columns += _in_each_role(column)
-    job.formats.append(layout.name)
+    context.formats.append(layout.name)
     keys = {
         " and ".join(
             shown(name.strip()) for name in ways[0].names

@@ -12,7 +12,7 @@ from controller.tables.header import NoTimesError
 from controller.tables.table import AmbiguousError, listed
 from sim.recordings.cells import PolarsTable
 from sim.recordings.roles import DIRECTIONS, Role
-from sim.recordings.series import Job, Series, grouped, joined
+from sim.recordings.series import ReadContext, Series, grouped, joined
 from sim.recordings.tabular.columns import Column, TableParts, parts_of
 from sim.recordings.tabular.evidence import mean
 from sim.recordings.tabular.quantities import INFLOWS, OUTFLOWS, Use
@@ -22,38 +22,40 @@ from sim.recordings.tabular.units import in_kwh
 from sim.recordings.tabular.wide import are_homes, as_home
 
 
-def read_tables(sheets: Sequence[PolarsTable], default_meter_id: str, job: Job) -> list[Series]:
+def read_tables(sheets: Sequence[PolarsTable], default_meter_id: str, context: ReadContext) -> list[Series]:
     """One file's sheets. The notes say which columns were used, as what, and which were left out."""
-    parts = _parts(sheets, default_meter_id, job)
+    parts = _parts(sheets, default_meter_id, context)
     columns = _each_once([column for each in parts for column in each.columns])
     left_out, series = [name for each in parts for name in each.left_out], []
-    could_be_homes = {column.meter_id for column in columns} == {default_meter_id} and not job.options.columns
-    is_wide = could_be_homes and (job.options.wide or are_homes(columns))
+    could_be_homes = {column.meter_id for column in columns} == {default_meter_id} and not context.options.columns
+    is_wide = could_be_homes and (context.options.wide or are_homes(columns))
     if is_wide:
-        job.notes.append(f"Used {parts[0].keys}; as homes {listed([column.name for column in columns])}.")
+        context.notes.append(f"Used {parts[0].keys}; as homes {listed([column.name for column in columns])}.")
         columns = [as_home(column) for column in columns]
-    homes = grouped((column for column in columns if job.wants(column.meter_id)), key=lambda column: column.meter_id)
+    homes = grouped(
+        (column for column in columns if context.wants(column.meter_id)), key=lambda column: column.meter_id
+    )
     # Homes with the same columns share one reading. Of only two meters, one may be the other's feed-in.
     for alike in grouped(
         homes, key=lambda home: (len(homes) == 2 and home[0].meter_id, *((each.name, each.says) for each in home))
     ):
         try:
-            reading = _reading_of_typical(alike, ["load"] if is_wide else job.options.columns, job)
+            reading = _reading_of_typical(alike, ["load"] if is_wide else context.options.columns, context)
         except AmbiguousError as error:
             if could_be_homes and len(alike[0]) > 1 and len({column.says & DIRECTIONS for column in columns}) == 1:
                 raise AmbiguousError(error.question, {**error.readings, "--wide": "each column is a home"}) from None
             raise
-        job.units += [use.unit for use in reading if use.in_load]
-        job.notes += [f"Used {parts[0].keys}; {', '.join(map(str, reading))}."] if reading and not is_wide else []
+        context.units += [use.unit for use in reading if use.in_load]
+        context.notes += [f"Used {parts[0].keys}; {', '.join(map(str, reading))}."] if reading and not is_wide else []
         left_out += [column.name for column in alike[0] if all(use.column.name != column.name for use in reading)]
         series += [each for home in alike for each in _series(home, reading)]
-    job.notes += [f"Left out {listed(list(dict.fromkeys(left_out)))}."] if left_out else []
+    context.notes += [f"Left out {listed(list(dict.fromkeys(left_out)))}."] if left_out else []
     if series and not any(each.role in INFLOWS for each in series):
-        job.notes.append("The file has nothing that the home takes in, so the load is negative.")
-    return _with_feed_in_meter_joined(series, job)
+        context.notes.append("The file has nothing that the home takes in, so the load is negative.")
+    return _with_feed_in_meter_joined(series, context)
 
 
-def _parts(sheets: Sequence[PolarsTable], default_meter_id: str, job: Job) -> list[TableParts]:
+def _parts(sheets: Sequence[PolarsTable], default_meter_id: str, context: ReadContext) -> list[TableParts]:
     """Cover sheets are passed over, and so are sums by day or month beside finer readings."""
     parts, errors, waiting = [], [], [(sheet, True) for sheet in sheets]
     while waiting:
@@ -62,12 +64,12 @@ def _parts(sheets: Sequence[PolarsTable], default_meter_id: str, job: Job) -> li
             if is_sheet:
                 waiting += [(each, False) for each in tables_of(table)]
             else:
-                parts.append(parts_of(table, default_meter_id, job))
+                parts.append(parts_of(table, default_meter_id, context))
         except NoTimesError as error:
             errors.append(error)
     if not parts:
         raise errors[-1] if errors else NoTimesError(f"{default_meter_id}: the file is empty.")
-    job.notes += [f"Passed over {error}" for error in errors]
+    context.notes += [f"Passed over {error}" for error in errors]
     return parts
 
 
@@ -95,14 +97,14 @@ def _each_once(columns: Sequence[Column]) -> list[Column]:
     return found
 
 
-def _reading_of_typical(homes: list[list[Column]], choices: Sequence[str], job: Job) -> list[Use]:
+def _reading_of_typical(homes: list[list[Column]], choices: Sequence[str], context: ReadContext) -> list[Use]:
     """That of the home of middling size or, if its meter is faulty, of the next."""
     *first, last = sorted(homes, key=lambda home: mean(np.abs(home[0].values)))[len(homes) // 2 :][:2]
     for home in first:
         with suppress(InputError):
-            if reading := reading_of(home, choices, job):
+            if reading := reading_of(home, choices, context):
                 return reading
-    return reading_of(last, choices, job)
+    return reading_of(last, choices, context)
 
 
 def _series(home: list[Column], reading: list[Use]) -> list[Series]:
@@ -120,10 +122,10 @@ def _series(home: list[Column], reading: list[Use]) -> list[Series]:
     return series
 
 
-def _with_feed_in_meter_joined(series: list[Series], job: Job) -> list[Series]:
+def _with_feed_in_meter_joined(series: list[Series], context: ReadContext) -> list[Series]:
     """Some grids give a home's feed-in a meter number of its own."""
     takes, gives = ({each.meter_id for each in series if each.role in roles} for roles in (INFLOWS, OUTFLOWS))
     if len(takes) != 1 or len(gives) != 1 or takes == gives:
         return series
-    job.notes.append(f"Meter {min(gives)} only feeds in, and was taken off meter {min(takes)}.")
+    context.notes.append(f"Meter {min(gives)} only feeds in, and was taken off meter {min(takes)}.")
     return [replace(each, meter_id=min(takes)) for each in series]

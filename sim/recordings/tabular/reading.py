@@ -17,7 +17,7 @@ from models.arrays import Floats
 from models.days import HOUR_S
 from sim.recordings.homes import on_one_grid
 from sim.recordings.roles import BATTERY_ROLES, QUANTITIES, SIGNS, UNITS, Role, choice_in
-from sim.recordings.series import Job, QuantityKind
+from sim.recordings.series import QuantityKind, ReadContext
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import Daylight, mean, same, stays_below, take_turns
 from sim.recordings.tabular.quantities import INFLOWS, OUTFLOWS, Use, load, quantities_of, question, recast, total
@@ -29,7 +29,7 @@ BALANCE_TOLERANCE = 0.2
 Uses = list[Use]
 
 
-def reading_of(columns: Sequence[Column], choices: Sequence[str], job: Job) -> Uses:
+def reading_of(columns: Sequence[Column], choices: Sequence[str], context: ReadContext) -> Uses:
     """`choices` are as for `--column`. Nothing, if the home has no rows on the chosen days."""
     columns = [replace(each, role=Role.SOC) if _is_level(each) else each for each in columns]
     soc = [replace(each, kind=QuantityKind.POWER, role=Role.CHANNEL) for each in columns if each.role is Role.SOC][:1]
@@ -38,9 +38,9 @@ def reading_of(columns: Sequence[Column], choices: Sequence[str], job: Job) -> U
     if all(column.role is Role.CHANNEL for column in kept):
         names = listed([column.name for column in columns])
         raise InputError(f"{columns[0].place(0)}: none of {names} is a home's load. Name it with --column.")
-    units = units_of(kept, job.options)
+    units = units_of(kept, context.options)
     scaled = [in_kwh(column, unit) for column, unit in zip(kept, units, strict=True)]
-    grid, energies_kwh = on_one_grid(scaled + soc, job.options)
+    grid, energies_kwh = on_one_grid(scaled + soc, context.options)
     if not grid.rows:
         return []
     uses = [
@@ -57,7 +57,7 @@ def reading_of(columns: Sequence[Column], choices: Sequence[str], job: Job) -> U
         daylight = Daylight(grid.start_s + grid.step_s * np.arange(grid.rows), columns[0].utc_offset_s)
         flows = _flows(quantities_of(uses, daylight), daylight, energies_kwh[-1] if soc else None)
     if soc and not any(use.role in (*BATTERY_ROLES, Role.CONSUMPTION) for use in flows):
-        job.notes.append("The file shows a battery and not its power, so the load includes the battery.")
+        context.notes.append("The file shows a battery and not its power, so the load includes the battery.")
     load_kw, used = load(use for use in flows if use.in_load), {use.column.name for use in flows}
     others = [use for use in uses if use.column.name not in used and use.column.says & UNITS]
     channels = [

@@ -7,8 +7,7 @@ import numpy as np
 
 from controller.errors import InputError
 from models.arrays import Floats
-from sim.release.columns import IDENTIFIER_NAME, read_columns
-from sim.release.readings import readings_in
+from sim.release.columns import IDENTIFIER_NAME, read_columns, readings_in
 from sim.studies.frame import public_file
 from sim.studies.vinay.forecasters import LAGS
 

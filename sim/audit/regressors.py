@@ -21,7 +21,7 @@ LARGEST_DEVIATIONS = 6.0
 THREADS = ThreadpoolController()
 
 
-def guesses(features: Floats, truth: Floats, unseen: Floats) -> Floats:
+def predictions(features: Floats, truth: Floats, unseen: Floats) -> Floats:
     """Each model's guess at the truth behind the rows `unseen`, and the mean of those: (guesses, rows)."""
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-9
     known, asked = (
@@ -42,7 +42,7 @@ def guesses(features: Floats, truth: Floats, unseen: Floats) -> Floats:
     return np.vstack([within, within.mean(axis=0), within[1:].mean(axis=0)])
 
 
-def explained(truth: Floats, guess: Floats) -> float:
+def r_squared(truth: Floats, guess: Floats) -> float:
     """R²: the share of the variance that `guess` accounts for. It is negative for a guess worse than the mean."""
     variance = float(truth.var())
     return 1 - float(np.mean((truth - guess) ** 2)) / variance if variance > 1e-12 else 0.0

@@ -1,6 +1,6 @@
-"""Replays one long recording quickly: as pieces side by side in one batch and, to rank options, in coarser rows.
+"""Replays one long recording quickly: as chunks side by side in one batch and, to rank options, in coarser rows.
 
-A step costs a batch little more than it costs one row. Each piece starts early, so that the policy has learnt the home
+A step costs a batch little more than it costs one row. Each chunk starts early, so that the policy has learnt the home
 and the charge has settled when its own part begins. The bill then comes close to that of one unbroken run.
 """
 
@@ -20,11 +20,11 @@ from sim.replay.setup import Setup, batched
 from sim.replay.timeline import Timeline
 from sim.replay.trace import Trace, trace_of
 
-PIECE_DAYS, LEAD_IN_DAYS = 28, 14
-FINE_PIECE_DAYS = 7
+CHUNK_DAYS, BURN_IN_DAYS = 28, 14
+FINE_CHUNK_DAYS = 7
 """For one setting on rows finer than the meter's, where the number of steps is nearly all of the cost."""
 QUICK_LEARNERS = ("smooth", "mask", *USUAL_POLICIES)
-MOST_HOMES_IN_PIECES = 4
+MOST_HOMES_IN_CHUNKS = 4
 """More make a batch of their own."""
 
 
@@ -56,8 +56,8 @@ def in_own_rows(homes: Sequence[Recording], setup: Setup, traces: Sequence[Trace
     homes = [by_id[trace.meter_id] for trace in traces]
     if all(trace.rows.step_s == home.step_s for trace, home in zip(traces, homes, strict=True)):
         return list(traces)
-    if _suits_pieces(homes, setup):
-        return [trace for home in homes for trace in in_pieces(home, [setup], FINE_PIECE_DAYS)]
+    if _suits_chunks(homes, setup):
+        return [trace for home in homes for trace in in_chunks(home, [setup], FINE_CHUNK_DAYS)]
     return list(replay(homes, setup))
 
 
@@ -65,26 +65,26 @@ def by_battery(
     homes: Sequence[Recording], setup: Setup, batteries: Sequence[BatterySpec], fleet: Fleet
 ) -> Iterator[Trace]:
     """Each home's trace with each battery."""
-    if not _suits_pieces(homes, setup):
+    if not _suits_chunks(homes, setup):
         return replay([home for home in homes for _ in batteries], setup, fleet, [*batteries] * len(homes))
     setups = [replace(setup, battery=battery) for battery in batteries]
-    return (trace for home in homes for trace in in_pieces(home, setups))
+    return (trace for home in homes for trace in in_chunks(home, setups))
 
 
-def _suits_pieces(homes: Sequence[Recording], setup: Setup) -> bool:
+def _suits_chunks(homes: Sequence[Recording], setup: Setup) -> bool:
     is_known = setup.settings.policy in QUICK_LEARNERS and decides_in_batches(setup)
-    return is_known and len(homes) <= MOST_HOMES_IN_PIECES
+    return is_known and len(homes) <= MOST_HOMES_IN_CHUNKS
 
 
-def in_pieces(home: Recording, setups: Sequence[Setup], piece_days: int = PIECE_DAYS) -> list[Trace]:
+def in_chunks(home: Recording, setups: Sequence[Setup], chunk_days: int = CHUNK_DAYS) -> list[Trace]:
     """A trace for each setup. They differ only in their battery and parameters, and the last one's policy runs."""
-    piece_rows, lead_in_rows = (days * DAY_S // home.step_s for days in (piece_days, LEAD_IN_DAYS))
-    firsts = range(0, max(len(home.load_kwh) - lead_in_rows, 1), piece_rows)
-    pieces = [home.part(first, first + lead_in_rows + piece_rows) for first in firsts]
+    chunk_rows, burn_in_rows = (days * DAY_S // home.step_s for days in (chunk_days, BURN_IN_DAYS))
+    firsts = range(0, max(len(home.load_kwh) - burn_in_rows, 1), chunk_rows)
+    chunks = [home.part(first, first + burn_in_rows + chunk_rows) for first in firsts]
     interval_s = setups[-1].settings_for(home).interval_s
-    runs = [Run(piece, each.battery) for piece in pieces for each in setups]
-    outcomes = simulate(runs, batched([*setups] * len(pieces)))
-    whole, parts = Timeline.of(home, interval_s), [Timeline.of(piece, interval_s) for piece in pieces]
+    runs = [Run(chunk, each.battery) for chunk in chunks for each in setups]
+    outcomes = simulate(runs, batched([*setups] * len(chunks)))
+    whole, parts = Timeline.of(home, interval_s), [Timeline.of(chunk, interval_s) for chunk in chunks]
     return [
         trace_of(Run(home, each.battery), each, _joined(whole, parts, outcomes[index :: len(setups)]))
         for index, each in enumerate(setups)
@@ -92,12 +92,12 @@ def in_pieces(home: Recording, setups: Sequence[Setup], piece_days: int = PIECE_
 
 
 def _joined(whole: Timeline, parts: Sequence[Timeline], outcomes: Sequence[Outcome]) -> Outcome:
-    """Each piece takes over where the one before it ends. A series has a value for each row or for each interval."""
+    """Each chunk takes over where the one before it ends. A series has a value for each row or for each interval."""
     joined = {name: values for name, values in outcomes[0].items() if not name.startswith(WEIGHT)}
     for part, outcome in zip(parts[1:], outcomes[1:], strict=True):
         for name, so_far in joined.items():
             per_interval = len(outcome[name]) // part.intervals
             first = (part.start_s - whole.start_s) // whole.interval_s * per_interval
-            taken_over = len(so_far) - per_interval  # The last interval of a piece may be incomplete.
+            taken_over = len(so_far) - per_interval  # The last interval of a chunk may be incomplete.
             joined[name] = np.append(so_far[:taken_over], outcome[name][taken_over - first :])
     return joined

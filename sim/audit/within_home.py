@@ -1,6 +1,6 @@
 """The attacker who has learnt this very home, and reads the rest of its days from the meter.
 
-The days are dealt into two halves in runs of two. Models are trained on one half, with the truth in hand, and guess
+The days are split into two halves in runs of two. Models are trained on one half, with the truth in hand, and guess
 the other; then they swap. That is more help than a real attacker is likely to get.
 """
 
@@ -14,8 +14,8 @@ from scipy.ndimage import uniform_filter1d
 from models.arrays import Bools, Floats, Ints, known_or
 from models.days import DAY_S, weekday
 from sim.audit.findings import UnsupportedError, with_margin
-from sim.audit.learner import guesses
 from sim.audit.readings import RESOLUTION_KWH, Readings
+from sim.audit.regressors import predictions
 
 LEAST_DAYS = 6
 RUN_DAYS = 2
@@ -66,21 +66,21 @@ def weather_features(kwh: Floats | None, solar_kwh: Floats) -> Floats:
     return np.column_stack([sun, gross_kwh, gross_kwh * (kwh < 0), np.diff(gross_kwh, prepend=0.0)])
 
 
-def estimates(home: Readings, features: Floats, truth: Floats) -> Floats:
+def cross_predictions(home: Readings, features: Floats, truth: Floats) -> Floats:
     """(models, intervals): guesses at `truth` by models that never saw that day. NaN in gaps."""
     both = halves(home, truth)
-    parts = [guesses(features[training], truth[training], features[tested]) for training, tested in both]
-    guessed = np.full((len(parts[0]), len(truth)), np.nan)
-    guessed[:, np.concatenate([tested for _, tested in both])] = np.hstack(parts)
-    return guessed
+    parts = [predictions(features[training], truth[training], features[tested]) for training, tested in both]
+    predicted = np.full((len(parts[0]), len(truth)), np.nan)
+    predicted[:, np.concatenate([tested for _, tested in both])] = np.hstack(parts)
+    return predicted
 
 
 def best_score(
-    home: Readings, guessed: Floats, truth: Floats, score: Score, scored: Bools | bool = True
+    home: Readings, predicted: Floats, truth: Floats, score: Score, scored: Bools | bool = True
 ) -> tuple[float, float]:
     """The best model's score, and its margin of error."""
-    rows = np.flatnonzero(np.isfinite(guessed[0]) & scored)
-    best = max(guessed, key=lambda guess: score(truth[rows], guess[rows]))
+    rows = np.flatnonzero(np.isfinite(predicted[0]) & scored)
+    best = max(predicted, key=lambda guess: score(truth[rows], guess[rows]))
     return with_margin(rows, home.per_day, lambda some: score(truth[some], best[some]))
 
 
@@ -94,7 +94,7 @@ def detect(home: Readings, truth: Floats, score: CountScore, scored: Bools | boo
     if home.solar_kwh is not None:
         features.append(weather_features(home.meter_kwh, home.solar_kwh))
     best = at_best_threshold(score)
-    value, margin = best_score(home, estimates(home, np.column_stack(features), truth), truth, best, scored)
+    value, margin = best_score(home, cross_predictions(home, np.column_stack(features), truth), truth, best, scored)
     return value, floor_score(home, clock, truth, best, scored), margin
 
 
@@ -103,7 +103,7 @@ def floor_score(home: Readings, features: Floats, truth: Floats, score: Score, s
     given = (features, truth, np.isfinite(home.meter_kwh), np.asarray(scored), np.asarray(home.per_day))
     key = score, hashlib.sha256(b"".join(each.tobytes() for each in given)).digest()
     if key not in _floors:
-        _floors[key] = best_score(home, estimates(home, features, truth), truth, score, scored)[0]
+        _floors[key] = best_score(home, cross_predictions(home, features, truth), truth, score, scored)[0]
     return _floors[key]
 
 

@@ -1,6 +1,8 @@
 """A household's comings and goings, and its weather, in five-minute slots. The appliances follow from these."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -14,7 +16,7 @@ YEAR_DAYS = 365.2425
 
 
 @dataclass(frozen=True)
-class Life:
+class Activity:
     household: Household
     hour: Floats
     """On the household's clock."""
@@ -53,7 +55,7 @@ class Life:
         return self.times_s[(self.hour - hour) % 24 < SLOT_S / HOUR_S]
 
 
-def simulate_life(household: Household, clock_s: Ints, rng: np.random.Generator) -> Life:
+def simulate_activity(household: Household, clock_s: Ints, rng: np.random.Generator) -> Activity:
     """`clock_s` is the start of each slot in seconds since 1970 on the household's clock."""
     date, hour = clock_s // DAY_S, clock_s % DAY_S / HOUR_S
     day, dates = date - date[0], np.arange(date[0], date.max() + 1)
@@ -77,7 +79,7 @@ def simulate_life(household: Household, clock_s: Ints, rng: np.random.Generator)
     outdoor_c = household.mean_outdoor_c + household.summer_excess_c * summer
     outdoor_c += 4 * np.cos(2 * np.pi * (hour - 15) / 24) + 3.5 * drift(rng, len(clock_s), 3 * DAY_S)
     dark = np.abs(hour - 12.5) > 5.5 + 2.5 * summer
-    return Life(household, hour, at_home, at_home & out_of_bed, dark, outdoor_c)
+    return Activity(household, hour, at_home, at_home & out_of_bed, dark, outdoor_c)
 
 
 def drift(rng: np.random.Generator, slots: int, memory_s: float) -> Floats:
@@ -94,3 +96,12 @@ def _on_trip(household: Household, slots: int, rng: np.random.Generator) -> Bool
     for first in rng.integers(slots, size=rng.poisson(household.trips_a_year * slots / slots_a_day / YEAR_DAYS)):
         away[first : first + int(rng.choice([2, 2, 3, 4, 7, 14]) * slots_a_day)] = True
     return away
+
+
+def wall_clock_s(times_s: Ints, timezone: str) -> Ints:
+    """Rising Unix times as seconds since 1970 on the zone's clock."""
+    zone, hour = ZoneInfo(timezone), times_s // HOUR_S
+    hours = range(hour[0], hour[-1] + 1)
+    offsets = [zone.utcoffset(datetime.fromtimestamp(each * HOUR_S, zone)) for each in hours]
+    offsets_s: Ints = np.array(offsets, dtype="timedelta64[s]").astype(np.int64)[hour - hour[0]]
+    return times_s + offsets_s

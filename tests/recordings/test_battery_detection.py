@@ -8,9 +8,9 @@ import pytest
 
 from controller.core.tariff import Tariff
 from sim.commands import main
+from sim.recordings.battery_detection import battery_warnings
 from sim.recordings.read_options import ReadOptions
 from sim.recordings.reader import read_dataset
-from sim.recordings.shaped import battery_warnings
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup
 from sim.synthetic import demo_home, with_solar
