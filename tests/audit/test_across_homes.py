@@ -40,6 +40,7 @@ def half_the_noise(usual, noise, rng):
 @pytest.mark.parametrize("count", [1, 9], ids=["own days", "other homes"])
 @pytest.mark.parametrize(("shown", "rebuilt"), [(only_routine, 0), (half_the_noise, 0.5), (late_faint_noise, 0.95)])
 def test_surprise_is_rebuilt_as_far_as_it_shows(count, shown, rebuilt):
+    """Noise of equal size leaves an R² of a half. A late copy gives all but what whole Wh and the mean day take."""
     (found,) = surprise(homes(count, shown), None).measures
     assert found.value == pytest.approx(rebuilt, abs=0.15)
     assert set(found.by_home) == {str(seed) for seed in range(count)}
@@ -50,8 +51,9 @@ def test_a_routine_too_faint_for_one_day_shows_in_the_mean_day():
         homes(30, lambda usual, _, rng: 0.1 * usual + rng.normal(0, 0.05, len(usual))), None, None
     ).measures
     (hidden,) = routine(homes(30, late_faint_noise), None, None).measures
-    assert faint.value > 0.8
-    assert hidden.value < 0.1
+    signal, noise = 0.03**2 * (1 + 1 / 4 + 1 / 9) / 2, 0.05**2 / DAYS
+    assert faint.value > signal / (signal + noise), "what each hour's mean gives alone"
+    assert hidden.value < hidden.margin + 0.03, "less than any verdict counts"
 
 
 def test_one_homes_routine_is_attacked_with_a_crowd_or_not_at_all():

@@ -59,7 +59,7 @@ def test_a_few_homes_are_linked_with_the_pool_and_chance_stated(tmp_path, capfd)
         "linked"
     ]
     assert "pool of 10, chance 10.0%" in linked["basis"]
-    assert linked["before"] >= 0.7
+    assert linked["before"] >= 0.7  # Buchmann et al. reach 68% in a far larger pool.
 
 
 def test_minute_data_shows_the_export_register_only_if_the_battery_lags(tmp_path, capfd):

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import binom
 
 from sim.audit import buchmann
 from sim.audit.findings import UnsupportedError
@@ -19,6 +21,11 @@ WEEKEND = np.arange(7) >= 5
 
 def hourly_home(kwh, first_day=0):
     return Readings(3600, MONDAY_S + 86_400 * first_day + 3600 * np.arange(len(kwh)), kwh, kwh)
+
+
+def is_luck(measure, homes):
+    """Whether guessing at random names as many homes at least once in a hundred tries."""
+    return measure.value <= binom.ppf(0.99, homes, measure.floor) / homes
 
 
 def test_the_twelve_features_of_a_plain_week():
@@ -60,24 +67,27 @@ def test_a_tie_is_a_failure():
     assert ranks_of(np.array([[1.0, 1.0, 0.0], [0.0, 2.0, 1.0]]), np.array([0, 1])).tolist() == [2, 1]
     alike = Days(np.full((10, 14, 24), 0.5), 0, 10)
     assert {measure.value for measure in by_buchmann(alike, alike)} == {0}
-    assert all(measure.value <= measure.floor + 0.2 for measure in by_learnt_metric(alike, alike))
+    assert all(is_luck(measure, homes=10) for measure in by_learnt_metric(alike, alike))
 
 
 def test_the_metric_learns_which_features_to_trust():
+    """Five features of thirty hold the home. The reference is the nearest neighbour, told which they are."""
     rng = np.random.default_rng(0)
     features = rng.normal(size=(80, 3, 30))
     features[..., :5] = rng.normal(size=(80, 1, 5)) + 0.1 * features[..., :5]
     log_probabilities = link([FeatureSet(features, np.arange(80) >= 40)], week_to_week(2))
-    assert np.mean(log_probabilities[0].argmax(axis=1) == np.arange(40)) > 0.9
+    told = cdist(features[40:, 1, :5], features[40:, 0, :5]).argmin(axis=1)
+    misses = [np.sum(named != np.arange(40)) for named in (log_probabilities[0].argmax(axis=1), told)]
+    assert misses[0] <= misses[1] + 4, "a tenth of the homes at most are lost by having to learn that"
 
 
 def test_homes_that_differ_by_chance_alone_are_linked_by_chance_alone():
     noise = Days(np.random.default_rng(0).gamma(2, 0.2, (40, 21, 24)), 0, 40)
-    assert all(measure.value < measure.floor + 0.06 for measure in by_learnt_metric(noise, noise))
+    assert all(is_luck(measure, homes=40) for measure in by_learnt_metric(noise, noise))
 
 
 def test_the_linker_names_most_unprotected_real_homes(shared_data):
-
+    """Buchmann et al. name 68% of 180 homes. This keeps our attacker well ahead of theirs."""
     homes = read_recordings([shared_data / "homes" / "swiss.csv.gz"]).homes
     days = Days(np.array([home.load_kwh[14 * 48 :] for home in homes]).reshape(280, 35, 48), 0, 180)
     log_probabilities = link(feature_sets_of(days.hourly()), week_to_week(2))
@@ -108,5 +118,5 @@ def test_the_headline_is_the_worst_cut_day():
     rng = np.random.default_rng(0)
     kwh = np.exp(rng.normal(size=(40, 4, 1, 24)) + 0.05 * rng.normal(size=(40, 4, 7, 24))).reshape(40, 28, 24)
     linked = {measure.key: measure.value for measure in by_learnt_metric(*[Days(kwh, 0, 40)] * 2)}
-    assert linked["linked"] > 0.8
-    assert max(linked["linked_first_cut"], linked["linked_apart"]) < 0.15
+    assert linked["linked"] > 0.8, "a week cut in the middle shares days with the next, all but free of noise"
+    assert max(linked["linked_first_cut"], linked["linked_apart"]) <= binom.ppf(0.99, 40, 1 / 40) / 40

@@ -40,6 +40,7 @@ def test_statistics_agree_with_scikit_learn_and_scipy():
 
 
 def test_raw_readings_leak_everything_and_flat_ones_nothing():
+    """Sixteen equal bins hold 4 bits. Ties among whole Wh make them a little unequal."""
     assert values(leakage(RAW)) == pytest.approx(
         {"mi_values": 4, "mi_changes": 4, "faint_copy": 1, "edge_recall": 1, "edge_precision": 1}, abs=0.07
     )
@@ -50,15 +51,17 @@ def test_unrelated_readings_score_the_floor():
     noise = replace(RAW, meter_kwh=np.random.default_rng(0).permutation(LOAD_KWH))
     information = leakage(noise)[0]
     assert information.value == pytest.approx(information.floor, abs=0.06)
-    assert information.floor > 0.1
+    bias = (16 - 1) ** 2 / (2 * len(LOAD_KWH) * np.log(2))  # Miller and Madow's, for 16 bins of independent data.
+    assert information.floor == pytest.approx(bias, rel=0.2)
 
 
 def test_a_faint_copy_is_read_until_it_falls_below_the_meters_resolution():
     faint, too_faint = (replace(RAW, meter_kwh=metered(0.2 + share * LOAD_KWH)) for share in (0.03, 0.0001))
     assert values(leakage(faint))["edge_recall"] == 0
-    assert values(reconstruction(faint))["load"] > 0.95
+    rounding = (0.001 / 0.03) ** 2 / 12 / LOAD_KWH.var()  # The share of the variance that whole Wh lose.
+    assert values(reconstruction(faint))["load"] == pytest.approx(1 - rounding, abs=0.05)
     (lost,) = reconstruction(too_faint)
-    assert lost.value == pytest.approx(lost.floor, abs=0.1)
+    assert lost.value == pytest.approx(lost.floor, abs=lost.margin)
 
 
 def test_the_weather_takes_the_sun_out():
@@ -70,6 +73,7 @@ def test_the_weather_takes_the_sun_out():
 
 @pytest.mark.parametrize("rows", [1000, 20_000], ids=["one home", "many"])
 def test_the_learners_find_a_rule(rows):
+    """The rule is exact, so 1 is possible, and symmetric, so a linear model scores 0."""
     features = np.random.default_rng(0).normal(size=(rows + 1000, 4))
     truth = (np.abs(features[:, 0]) > 1) * 1.0
     assert (
@@ -87,9 +91,8 @@ def test_a_spike_that_was_never_seen_throws_no_guess_out_of_range():
 def test_a_shower_and_an_empty_home_show_in_raw_readings_only():
     home = replace(RAW, appliances_kwh={"shower": RAW.appliances_kwh["shower"], "always on": LOAD_KWH + 1})
     (shower,), (hidden,) = appliances(home), appliances(FLAT)
-    assert shower.value > shower.floor + 0.3
-    assert hidden.value < hidden.floor + 0.1
-    assert min(values(occupancy(RAW)).values()) > 0.4
+    assert all(each.value - each.margin > each.floor for each in (shower, *occupancy(RAW)))
+    assert hidden.value - hidden.margin <= hidden.floor
     assert values(occupancy(FLAT))["occupancy_geoma"] == values(occupancy(FLAT))["occupancy_niom"] == 0
 
 

@@ -51,6 +51,7 @@ def test_every_reading_is_a_step_next_to_the_load(policy, capacity_kwh, step_kwh
 
 
 def test_random_charging_keeps_the_battery_about_half_full():
+    """The chance to charge is the empty share, so near half full it is a fair coin, and half of the readings step."""
     (trace,) = replay(
         [Recording("home", 0, 3600, np.full(800, 0.5))], Setup(Settings("stepping:rc"), BatterySpec(8, 1, 1, 1))
     )

@@ -87,4 +87,4 @@ def test_damaged_files_give_readings_or_a_message(shared_data, read):
             homes = read(damaged(original, rng))
             assert all(np.isfinite(home.load_kwh).any() and not np.isinf(home.load_kwh).any() for home in homes)
             accepted += 1
-    assert accepted > 20
+    assert accepted > 20, "a reader that refused everything would pass the loop"

@@ -129,7 +129,7 @@ def test_home_assistant_loses_only_its_partly_logged_hours(shared_data):
     path = shared_data / "formats/homeassistant_history.csv"
     dataset = read_recordings([path])
     assert total_kwh(dataset) == pytest.approx(home_assistant_kwh(path), abs=0.2)
-    assert np.nanmax(dataset.homes[0].load_kwh) < 20
+    assert np.nanmax(dataset.homes[0].load_kwh) < 20, "no home uses that in an hour, so a reset was taken for use"
 
 
 def test_every_valid_nem12_file(shared_data):

@@ -23,6 +23,7 @@ def test_channels_add_up_to_the_load():
 
 
 def test_nobody_boils_the_kettle_in_an_empty_home():
+    """A working family is home for the night at least, and out for a working week. A kettle may finish as they go."""
     home = demo_home(0, 28, 60)
     kettle = home.channels_kwh["kettle"]
     assert 0.4 < home.occupied.mean() < 0.9
@@ -30,6 +31,7 @@ def test_nobody_boils_the_kettle_in_an_empty_home():
 
 
 def test_seeds_range_from_light_flats_to_heated_houses():
+    """The range is a design aim: a small flat uses about 4 kWh a day, a family 10 to 20, and electric heating 40."""
     daily_kwh = [synthetic_home(seed, 14, 1800).load_kwh.sum() / 14 for seed in range(80)]
     assert min(daily_kwh) < 5 and max(daily_kwh) > 40
     assert 8 < np.median(daily_kwh) < 22
@@ -43,6 +45,7 @@ def test_timers_follow_the_wall_clock_over_a_clock_change():
 
 
 def test_solar_is_dark_at_night_and_follows_the_seasons():
+    """A kWp at the latitude of Munich yields about 1,100 kWh a year, twice as much in June as in January or more."""
     home = synthetic_home(0, 365, 3600, first_day=date(2023, 1, 1))
     north, south = (solar_kwh(home, 1.0, 7, latitude).reshape(365, 24) for latitude in (48, -34))
     assert north[:, [0, 1, 2, 22, 23]].sum() == 0

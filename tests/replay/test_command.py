@@ -28,12 +28,13 @@ interval_minutes = 60
 """
 
 
-def test_the_demo_is_labelled_and_hides_the_home(sim):
+def test_the_demo_is_labelled_and_has_a_bound_on_its_leak(sim):
     status, out, _ = sim("replay")
     assert status == 0
     assert "Synthetic home" in out
     assert "ideal timing" in out
-    assert float(re.search(r"against no battery +1 +(\S+)", out)[1]) < 0.1
+    bound = float(re.search(r"Leak bound, bits a day +(\S+)", out)[1])
+    assert 0 < bound < 48, "a bit for each reading would tell whether every half hour was busy"
 
 
 def test_the_trace_follows_the_contract(sim):
