@@ -1,18 +1,17 @@
-from dataclasses import replace
-
 import numpy as np
 
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.policy import Homes
 from controller.core.settings import Settings
 from controller.core.smooth.decoy import Decoy
-from sim.audit.linking import feature_sets_of, week_to_week
-from sim.audit.plda import link
+from sim.audit.linking import feature_sets_of
+from sim.audit.plda import WeekSplit, link
 from sim.audit.readings import metered
 from sim.audit.weeks import Days
+from sim.recordings import read_recordings
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup
-from sim.synthetic import demo_home, synthetic_home
+from sim.synthetic import demo_home
 
 MONDAY = 2800 * 7 + 4
 """In days from 1970."""
@@ -42,15 +41,16 @@ def test_one_weeks_decoy_says_nothing_of_the_next():
     assert abs(np.corrcoef(weeks[1:].ravel(), weeks[:-1].ravel())[0, 1]) < 0.15
 
 
-def test_mask_unlinks_homes_that_smooth_does_not():
-    homes = [replace(synthetic_home(seed, 21, 3600), start_s=MONDAY * 86_400) for seed in range(48)]
-    linked = {}
-    for policy in ("smooth", "mask"):
-        kwh = metered(np.array([trace.grid_kwh for trace in replay(homes, Setup(Settings(policy), LARGE))]))
-        log_probabilities = link(feature_sets_of(Days(kwh.reshape(48, 21, 24)[:, 7:], 0, 48)), week_to_week(2))
-        linked[policy] = np.mean(log_probabilities[0].argmax(axis=1) == np.arange(48))
-        assert kwh.min() >= 0
-    assert linked["mask"] < linked["smooth"] - 0.2
+def test_mask_keeps_real_weeks_that_lie_apart_from_being_linked(shared_data):
+    """Weeks are cut on Monday. The aim is 15% in a pool of 180, where nine in ten are linked without a battery."""
+    homes = read_recordings([shared_data / "homes/swiss.csv.gz"]).homes
+    kwh = metered(np.array([trace.grid_kwh for trace in replay(homes, Setup(Settings("mask"), LARGE))]))
+    assert kwh.min() >= 0
+    days = Days(kwh.reshape(len(homes), -1, 48)[:, 14:], 0, 180).hourly()
+    chances = link(
+        feature_sets_of(days), [WeekSplit(slice(week, week + 1), slice(week + 2, week + 3)) for week in range(3)]
+    )
+    assert np.mean(chances.argmax(axis=2) == np.arange(180)) <= 0.15
 
 
 def test_strength_buys_roughness():

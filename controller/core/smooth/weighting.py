@@ -22,7 +22,7 @@ from models.steering import PLAIN_BILL_SHARE, Position, Stage, billed_use, objec
 
 CYCLE_DAYS, TRIAL_DAYS = 70, 7
 KEPT_FROM_LAST_TRIAL = 0.5
-SHARPNESS = 20.0
+SHARPNESS = 10.0
 """An objective that is surely worse by `d` multiplies an expert's weight by `exp(-SHARPNESS * d)`."""
 CERTAIN_AFTER_DAYS = 3.0
 """Judged on less, an expert would gain by emptying the battery."""
