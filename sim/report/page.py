@@ -1,11 +1,13 @@
 """Templates to a file. Everything is escaped, so text from a user's file stays text."""
 
+import re
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from sim.audit import answers
 from sim.output import replacing
@@ -29,7 +31,7 @@ def render_page(template: str, dataset: Dataset, aggregate_only: bool, **context
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters.update(percent=wording.percent, duration=duration_text, sentence=_sentence)
+    environment.filters.update(percent=wording.percent, duration=duration_text, sentence=_sentence, options=_options)
     environment.globals.update(wording=wording, lay=answers, version=version("loadveil"))
     return environment.get_template(template).render(
         data=dataset.summary(), period=_period(dataset), aggregate_only=aggregate_only, **context
@@ -48,3 +50,8 @@ def _period(dataset: Dataset) -> str:
 
 def _sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def _options(text: str) -> Markup:
+    """Keeps each of a command's options on one line."""
+    return Markup(re.sub(r"--[a-z-]+", r'<code class="option">\g<0></code>', escape(text)))
