@@ -16,7 +16,7 @@ from controller.service.budget import Budget
 from controller.service.handover import ControlHandover
 from controller.service.protection import PROMPT_LOOP_S
 from controller.service.release import hand_back_with_retries
-from controller.service.sensor import SLOWEST_METER_S, Devices
+from controller.service.sensor import SLOWEST_METER_S, SiteDevices
 from controller.service.state_dir import StateDir
 from controller.service.store import Store
 from firmware_bridge.bridge import Bridge
@@ -54,7 +54,7 @@ def commission(config: Config, bridge: Bridge, clock: Clock, say: Callable[[str]
     state = StateDir(config.service.state_dir)
     with closing(Store(state)) as store, _deferred_signals() as checkpoint:
         budget, handover = Budget(store, clock), ControlHandover(state, bridge, config.battery)
-        devices = Devices.open(config, bridge, budget)
+        devices = SiteDevices.open(config, bridge, budget)
         pulse_test = PulseTest(config, devices, clock, say, checkpoint)
         hand_back_with_retries(handover, clock)
         try:
@@ -168,7 +168,7 @@ def _judge_scale(config: Config, scale: float | None) -> Finding:
         hints = ("it must sit at the grid connection, with the battery behind it", "it reports kW, not W")
         return Finding(Grade.FIX, f"the meter does not see the battery: {moved}", hints)
     if scale < 0:
-        fix = f"write reverse = {str(not config.meter.reverse).lower()} under [meter], or turn its clamps round"
+        fix = f"set reverse = {str(not config.meter.reverse).lower()} under [meter], or turn its clamps round"
         return Finding(Grade.FIX, f"the meter is reversed: {moved}", (fix,))
     if not FAIR_SCALE[0] <= scale <= FAIR_SCALE[1]:
         hints = ("wrong current transformer ratio", "a clamp is missing, turned round or on another phase")

@@ -17,7 +17,7 @@ from controller.core.snapshot import Snapshot
 from controller.service import faults
 from controller.service.faults import ActiveFault
 from controller.service.moves import half_way_s
-from controller.service.sensor import SLOWEST_METER_S, STALE_S, Devices
+from controller.service.sensor import SLOWEST_METER_S, STALE_S, SiteDevices
 from controller.service.supervisor import LOWEST_LASTING_TARGET_W
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import BatteryReading, Control, MeterReading
@@ -92,7 +92,12 @@ class PulseTest:
     """`checkpoint` is called between requests, and raises to end the test."""
 
     def __init__(
-        self, config: Config, devices: Devices, clock: Clock, say: Callable[[str], None], checkpoint: Callable[[], None]
+        self,
+        config: Config,
+        devices: SiteDevices,
+        clock: Clock,
+        say: Callable[[str], None],
+        checkpoint: Callable[[], None],
     ) -> None:
         self._section = config.battery
         self._guard = Guard(Batteries.of([config.battery_spec()]), config.settings().site)

@@ -24,7 +24,7 @@ from controller.service.handover import ControlHandover
 from controller.service.planning import Decider
 from controller.service.protection import Assessment, Assessor, unprotected
 from controller.service.recorder import HistoryRecorder, utc_offset_s
-from controller.service.sensor import Devices, Sensor
+from controller.service.sensor import Sensor, SiteDevices
 from controller.service.signals import Sent
 from controller.service.state_dir import StateDir
 from controller.service.status import LiveReadings, Mode, Protection, Status
@@ -61,7 +61,7 @@ class Loop:
         self._config, self._clock, self._zone = config, clock, config.timezone()
         self._store = store = Store(state)
         self._budget = Budget(store, clock)
-        devices = Devices.open(config, bridge, self._budget)
+        devices = SiteDevices.open(config, bridge, self._budget)
         self._sensor = Sensor(devices, clock)
         lag_s = store.persistent.lag_s if battery.lag_s is None else battery.lag_s
         self._estimator = Estimator(config, lag_s, store.persistent.skew_s)

@@ -24,7 +24,7 @@ BIG_LOAD_RETRY_S = 30.0
 
 
 @dataclass(frozen=True)
-class Devices:
+class SiteDevices:
     meter: Meter
     battery: Battery
     big_load_meter: Meter | None = None
@@ -53,7 +53,7 @@ class DeviceSample:
 
 
 class Sensor:
-    def __init__(self, devices: Devices, clock: Clock) -> None:
+    def __init__(self, devices: SiteDevices, clock: Clock) -> None:
         self._devices = devices
         self._clock = clock
         self._battery: BatteryReading | None = None

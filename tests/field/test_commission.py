@@ -64,7 +64,7 @@ def test_old_meter_values_are_measured_and_never_mistaken_for_the_sign(make_benc
     if is_reversed:
         bench.plant.inject(Fault.REVERSED_METER)
         (problem,) = problems(bench)
-        assert "write reverse = true" in problem
+        assert "set reverse = true" in problem
     else:
         assert problems(bench) == []
         with bench.start() as loop:
@@ -75,7 +75,7 @@ def test_old_meter_values_are_measured_and_never_mistaken_for_the_sign(make_benc
 @pytest.mark.parametrize(
     ("fault", "named"),
     [
-        (Fault.REVERSED_METER, "write reverse = true"),
+        (Fault.REVERSED_METER, "set reverse = true"),
         (Fault.REVERSED_BATTERY, "the opposite of the command"),
         (Fault.IGNORES_COMMANDS, "does not follow"),
         (Fault.SECOND_CONTROLLER, "a second controller is writing"),
@@ -95,7 +95,7 @@ def test_a_fault_is_named_and_no_lag_is_stored(make_bench, battery, fault, named
 
 def test_a_reversed_meter_passes_once_the_config_says_so(make_bench):
     bench = make_bench(tables={"meter": {"reverse": True}})
-    assert "write reverse = false" in problems(bench)[0]
+    assert "set reverse = false" in problems(bench)[0]
     bench.plant.inject(Fault.REVERSED_METER)
     assert problems(bench) == []
 

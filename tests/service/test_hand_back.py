@@ -7,7 +7,7 @@ import pytest
 from controller.errors import RunError
 from controller.service.faults import Cause
 from controller.service.handover import DONE_FILE, PENDING_FILE, ControlHandover
-from controller.service.sensor import Devices
+from controller.service.sensor import SiteDevices
 from controller.service.state_dir import StateDir
 from firmware_bridge.errors import LinkError
 from firmware_bridge.modbus import ModbusLink
@@ -61,7 +61,7 @@ def test_the_record_is_never_replaced_until_the_hand_back_is_confirmed(site):
         assert bench.run(loop, 5).causes == {Cause.HAND_BACK_FAILED}
         with pytest.raises(RunError, match="before it has been handed back"):
             ControlHandover(bench.state, bench.bridge, bench.config.battery).take(
-                Devices.open(bench.config, bench.bridge).battery
+                SiteDevices.open(bench.config, bench.bridge).battery
             )
         assert bench.run(loop, 30).between(50).is_steering
         assert (bench.state.path / PENDING_FILE).read_bytes() == record
