@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
+
+import numpy as np
 
 from controller.service.recorder import NOT_RUNNING, regridded
 from controller.service.store import Row
+from controller.tables.trace import DECIMALS, ENERGY_COLUMNS, trace_csv
 from models.days import DAY_S
 
-TRACE_COLUMNS = ("meter_id", "time", "load_kwh", "battery_kwh", "grid_kwh", "stored_kwh")
-COLUMNS = (*TRACE_COLUMNS, "protected_share", "passed_kwh", "leaked_bits", "cause")
+NUMBER_COLUMNS = (*ENERGY_COLUMNS, "protected_share", "passed_kwh", "leaked_bits")
 """`passed_kwh` is the part of `load_kwh` that big loads drew."""
 METER_ID = "home"
-DECIMALS = 6
 LONGEST_SPELT_GAP_S = 366 * DAY_S
 """A longer gap comes of a clock that was not set, and would take millions of empty rows."""
 
@@ -24,16 +24,18 @@ def on_one_grid(rows: Sequence[Row], zone: ZoneInfo) -> list[Row]:
 
 
 def as_csv(rows: Sequence[Row]) -> str:
-    return "".join(",".join(cells) + "\n" for cells in (COLUMNS, *_lines(rows)))
+    starts_s, numbers, causes = zip(*_lines(rows), strict=True) if rows else ((), (), ())
+    columns = np.array(numbers, dtype=float).reshape(-1, len(NUMBER_COLUMNS)).T
+    return trace_csv(METER_ID, starts_s, dict(zip(NUMBER_COLUMNS, columns, strict=True)), {"cause": causes})
 
 
-def _lines(rows: Sequence[Row]) -> Iterator[list[str]]:
+def _lines(rows: Sequence[Row]) -> Iterator[tuple[int, Sequence[float | None], str]]:
     due_s, was_running = math.inf, False
     for row in rows:
         if 0 < row.start_s - due_s <= LONGEST_SPELT_GAP_S:
             for start_s in range(int(due_s), row.start_s, row.length_s):
-                yield _cells(start_s, [None] * (len(COLUMNS) - 3), NOT_RUNNING if was_running else "")
-        yield _cells(row.start_s, _numbers(row), _cause(row))
+                yield start_s, [None] * len(NUMBER_COLUMNS), NOT_RUNNING if was_running else ""
+        yield row.start_s, _numbers(row), _cause(row)
         due_s, was_running = row.start_s + row.length_s, row.protected_share is not None
 
 
@@ -50,8 +52,3 @@ def _cause(row: Row) -> str:
     """Format 1 stored none."""
     is_unprotected = row.protected_share is not None and round(row.protected_share, DECIMALS) < 1
     return row.cause or "unknown" * is_unprotected
-
-
-def _cells(start_s: int, numbers: Sequence[float | None], cause: str) -> list[str]:
-    stamp = datetime.fromtimestamp(start_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return [METER_ID, stamp, *("" if number is None else f"{number:z.{DECIMALS}f}" for number in numbers), cause]

@@ -18,8 +18,8 @@ from controller.errors import InputError
 from sim.api import options
 from sim.api.replaying import ReplayResult, run_replay
 from sim.audit.attack import Attack
+from sim.inputs import dataset_from
 from sim.recordings.dataset import Dataset
-from sim.recordings.options import dataset_from
 from sim.recordings.recording import Recording
 from sim.replay.options import setups_from
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from sim.audit.auditor import Auditor, Target
 from sim.audit.options import AttackOptions
-from sim.audit.session import prepared
-from sim.audit.targets import PolicyCost, protected_by_each, recorded, recorded_policies, with_references
+from sim.audit.targets import PolicyCost, prepared, protected_by_each, recorded, recorded_policies, with_references
 from sim.choosing.prices import Prices
 from sim.choosing.tradeoff import BillCollector
 from sim.output import check_output

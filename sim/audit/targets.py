@@ -1,5 +1,6 @@
 """From recordings and traces to what the attacks are given."""
 
+import argparse
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,10 +12,12 @@ import numpy as np
 
 from controller.errors import InputError
 from models.days import DAY_S, HOUR_S
-from sim.audit.auditor import Target
+from sim.audit.auditor import Target, spread_evenly
 from sim.audit.innovation import with_innovations
-from sim.audit.readings import Readings
+from sim.audit.readings import SOLAR, Readings
 from sim.audit.routine import ShadowHomes
+from sim.audit.weeks import LARGEST_POOL
+from sim.recordings.dataset import Dataset
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Failure, Fleet, replay, replay_all
 from sim.replay.policies import references_for
@@ -28,6 +31,7 @@ GRID_COLUMN = "grid_kwh"
 
 Listener = Callable[[Trace, Score], None]
 SHADOW_HOMES, SHADOW_DAYS = 36, 42
+MOST_TRAINING_HOMES = 300
 
 
 @dataclass(frozen=True)
@@ -153,3 +157,26 @@ def _synthetic_neighbours(homes: Sequence[Recording], step_s: int) -> list[Recor
         neighbour = Recording(f"synthetic neighbour {index}", like.start_s, step_s, load_kwh, like.timezone)
         made.append(with_solar(neighbour, peak_solar_kw, index) if peak_solar_kw > 0 else neighbour)
     return made
+
+
+def prepared(dataset: Dataset, args: argparse.Namespace) -> Dataset:
+    """No more homes than the attacks can use, with solar if it was asked for."""
+    homes, notes = spread_evenly(dataset.homes, (args.pool or LARGEST_POOL) + MOST_TRAINING_HOMES), list(dataset.notes)
+    if len(homes) < len(dataset.homes):
+        notes.append(f"These are {len(homes)} of the {len(dataset.homes):,} homes read, spread evenly.")
+    if args.solar_kwp:
+        if recorded_policies(homes[0]):
+            raise InputError("--solar-kwp cannot change a trace made earlier: give the recordings themselves")
+        homes = [with_solar(home, args.solar_kwp, args.seed) for home in homes]
+        notes.append(f"Synthetic solar of {args.solar_kwp:g} kWp was added to every home.")
+    if any(SOLAR not in home.channels_kwh and np.any(home.load_kwh < 0) for home in homes):
+        notes.append("A home exports and its generation is unknown, so the attacks are on its net load, sun included.")
+    return replace(dataset, homes=homes, notes=tuple(notes))
+
+
+def battery_text(setup: Setup) -> str:
+    battery = setup.battery
+    return (
+        f"Battery {battery.capacity_kwh:g} kWh / {battery.discharge_kw:g} kW, {battery.efficiency:.0%} round trip; "
+        f"{setup.warmup_days:g} warm-up days; readings in whole Wh."
+    )

@@ -5,7 +5,8 @@ import json
 from dataclasses import replace
 
 from controller.errors import InputError
-from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.inputs import dataset_from
+from sim.recordings.options import add_recording_arguments
 from sim.replay.options import add_report_arguments, add_setup_arguments, inputs_of, number_within, setups_from
 
 JSON_VERSION = 1

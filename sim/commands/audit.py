@@ -4,7 +4,8 @@ import argparse
 import json
 
 from sim.audit.options import add_attack_arguments
-from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.inputs import dataset_from
+from sim.recordings.options import add_recording_arguments
 from sim.replay.options import add_report_arguments, add_setup_arguments, setups_from
 
 

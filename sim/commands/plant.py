@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from controller.errors import InputError, RunError
 from firmware_bridge.errors import SetupError
 from models.days import DAY_S
+from sim.inputs import dataset_from
 from sim.plant.catalogue import METERS
 from sim.plant.faults import SIDES, Episode, Fault, Side
 from sim.plant.hardware import Hardware
@@ -19,7 +20,7 @@ from sim.plant.live import Place, listen, serve
 from sim.plant.plant import Plant
 from sim.plant.server import Endpoint, open_endpoint
 from sim.plant.wire import Bus
-from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.recordings.options import add_recording_arguments
 
 SYNTHETIC_DAYS = 7
 SYNTHETIC_STEP_S = 5

@@ -6,8 +6,9 @@ import argparse
 from typing import TYPE_CHECKING
 
 from controller.errors import InputError
+from sim.inputs import dataset_from
 from sim.output import check_output
-from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.recordings.options import add_recording_arguments
 from sim.release.options import add_release_arguments
 
 if TYPE_CHECKING:

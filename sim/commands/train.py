@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from controller.errors import InputError
-from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.inputs import dataset_from
+from sim.recordings.options import add_recording_arguments
 from sim.replay.options import number_within
 from sim.training.recipes import RECIPES
 

@@ -1,22 +1,13 @@
 """The options by which every `sim` command takes its recordings. Light to import."""
 
-from __future__ import annotations
-
 import argparse
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from controller.errors import InputError
 from sim.recordings.read_options import ReadOptions
 
-if TYPE_CHECKING:
-    from sim.recordings.dataset import Dataset
-
 UNITS = ("kWh", "Wh", "kW", "W")
-SYNTHETIC_DAYS = 28
-SYNTHETIC_STEP_S = 1800
 
 
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,23 +51,6 @@ def options_from(args: argparse.Namespace) -> ReadOptions:
         wide=args.wide,
         site_timezone=_site_timezone(args.config) if getattr(args, "config", None) else None,
     )
-
-
-def dataset_from(args: argparse.Namespace) -> Dataset:
-    """Read the files on the command line or, if there are none, make the built-in synthetic home."""
-    if args.files:
-        from sim.recordings.reader import read_dataset
-
-        return read_dataset(args.files, options_from(args))
-
-    if args.meter or args.meters_from or args.from_time or args.to_time:
-        raise InputError("--meter, --meters-from, --from and --to choose from files, and none was given")
-
-    from sim.recordings.dataset import Dataset
-    from sim.synthetic import demo_home
-
-    home = demo_home(getattr(args, "seed", None) or 0, SYNTHETIC_DAYS, SYNTHETIC_STEP_S)
-    return Dataset([home], format="Synthetic home (built in, not measured)", synthetic=True)
 
 
 def _site_timezone(path: Path) -> str | None:

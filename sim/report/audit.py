@@ -9,8 +9,7 @@ import polars as pl
 
 from sim.audit.answers import answers
 from sim.audit.findings import Audit, Verdict
-from sim.audit.session import battery_text
-from sim.audit.targets import PolicyCost
+from sim.audit.targets import PolicyCost, battery_text
 from sim.choosing.tradeoff import Tradeoff
 from sim.recordings.dataset import Dataset
 from sim.replay.setup import Setup

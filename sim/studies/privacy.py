@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sim.audit.comparison import comparison
-    from sim.audit.session import battery_text, prepared
-    from sim.recordings.options import dataset_from
+    from sim.audit.targets import battery_text, prepared
+    from sim.inputs import dataset_from
     from sim.replay.options import fleet_from, setups_from
     from sim.studies.frame import Results
 

@@ -6,8 +6,8 @@ from scipy import stats
 from controller.core.framework.penalty import PenaltySolver
 from sim.commands import main
 from sim.studies.laforet import distribution
-from sim.studies.laforet.bounded_steps import bounded_step_contests
-from sim.studies.laforet.contest import SplitStream
+from sim.studies.laforet.bounded_steps import bounded_step_results
+from sim.studies.laforet.experiment import SplitStream
 from sim.studies.laforet.use_cases import distribution_task, pedometer_task
 from sim.synthetic import synthetic_home
 
@@ -35,11 +35,11 @@ def test_deviations_pass_the_test_and_smooth_about_as_well_as_nelder_meads():
 def test_on_a_stream_that_repeats_yesterday_is_as_good_as_perfect():
     steps = np.tile(np.where(np.arange(24) == 8, 400.0, 0), 9)
     steps[-3] = np.nan
-    (contest,) = bounded_step_contests(SplitStream("walk", steps, first_slot=0, per_day=24, t1=5 * 24, t2=7 * 24))
-    cost = {name: performance.costs[:24].mean() for name, performance in contest.methods.items()}
+    (result,) = bounded_step_results(SplitStream("walk", steps, first_slot=0, per_day=24, t1=5 * 24, t2=7 * 24))
+    cost = {name: performance.costs[:24].mean() for name, performance in result.methods.items()}
     assert cost["previous-day"] == pytest.approx(cost["perfect"], rel=1e-3)
     assert cost["perfect"] * 0.999 < cost["ensemble"] < cost["floating-average"]
-    assert len(contest.methods["ensemble"].costs) == 47
+    assert len(result.methods["ensemble"].costs) == 47
 
 
 def test_the_public_streams_are_the_stated_excerpts(shared_data):

@@ -3,8 +3,9 @@ import shlex
 
 import pytest
 
+from sim.inputs import dataset_from
 from sim.recordings import ReadOptions, read_recordings
-from sim.recordings.options import add_recording_arguments, dataset_from
+from sim.recordings.options import add_recording_arguments
 
 
 @pytest.fixture

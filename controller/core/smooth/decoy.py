@@ -63,7 +63,8 @@ class Decoy:
 
     def width_factor(self, slot: Ints) -> Floats:
         week = (slot // self._per_day - FIRST_MONDAY) // 7
-        return np.exp(np.minimum(self._strength, 1.0) * self._log_width.at(week))
+        factor: Floats = np.exp(np.minimum(self._strength, 1.0) * self._log_width.at(week))
+        return factor
 
     def size_kwh(self, past: MeterHistory, prior: Prior, calendar: Calendar) -> Floats:
         """Nothing secret may enter here: the prior is shifted by the decoy, and the bound rests on that."""

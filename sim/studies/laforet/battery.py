@@ -15,42 +15,42 @@ from controller.core.settings import Settings
 from models.arrays import Floats
 from models.days import DAY_S
 from sim.replay.oracle import smoothest_readings
-from sim.studies.laforet.contest import (
+from sim.studies.laforet.experiment import (
     MDP,
     ORIGINAL,
     WHOLE_FUTURE,
-    Contest,
     Performance,
     Rules,
     SplitStream,
+    StreamResult,
+    action_costs,
+    compare_methods,
     forecast,
-    hold_contest,
-    judge,
 )
 
 BATTERIES = (BatterySpec(2, 2, 2, efficiency=1), BatterySpec(5, 2.5, 2.5, efficiency=1))
 
 
-def battery_contests(sample: SplitStream) -> list[Contest]:
+def battery_results(sample: SplitStream) -> list[StreamResult]:
     settings = Settings(interval_s=DAY_S // sample.per_day)
     forecasts = forecast(sample, horizon=sample.per_day // 2)
     load_kwh = forecasts.true[forecasts.weighing :, 0]
     untimed = np.zeros(len(load_kwh))
-    contests = []
+    stream_results = []
     for battery in BATTERIES:
         rules = _rules(battery, settings)
         name = f"1: {battery.capacity_kwh:g} kWh / {battery.charge_kw:g} kW"
-        contest = hold_contest(name, sample.name, forecasts, rules)
+        result = compare_methods(name, sample.name, forecasts, rules)
         mdp_kwh, mdp_seconds = _markov_decisions(sample, battery, settings)
         best_kwh = smoothest_readings(load_kwh, battery, settings.interval_h)
         others = {
-            MDP: Performance(judge(rules, load_kwh, mdp_kwh), mdp_seconds),
+            MDP: Performance(action_costs(rules, load_kwh, mdp_kwh), mdp_seconds),
             # The bound is free to choose its first reading, so that step costs it nothing.
             WHOLE_FUTURE: Performance(np.diff(best_kwh, prepend=best_kwh[0]) ** 2, untimed),
-            ORIGINAL: Performance(judge(rules, load_kwh, np.zeros_like(load_kwh)), untimed),
+            ORIGINAL: Performance(action_costs(rules, load_kwh, np.zeros_like(load_kwh)), untimed),
         }
-        contests.append(replace(contest, methods=contest.methods | others))
-    return contests
+        stream_results.append(replace(result, methods=result.methods | others))
+    return stream_results
 
 
 def _rules(battery: BatterySpec, settings: Settings) -> Rules:

@@ -13,7 +13,7 @@ from scipy.stats import laplace
 from controller.core.framework.problem import FEASIBLE, Past, Problem
 from controller.core.framework.requirements import Path, Strict, smoothness
 from models.arrays import Floats
-from sim.studies.laforet.contest import Contest, Rules, SplitStream, forecast, hold_contest
+from sim.studies.laforet.experiment import Rules, SplitStream, StreamResult, compare_methods, forecast
 
 WINDOW = 24
 SCALE_KWH = 0.025
@@ -26,8 +26,8 @@ MARGIN = 1e-3
 """Keeps the solver's own tolerance on the passing side of the test."""
 
 
-def distribution_contests(sample: SplitStream, seed: int) -> list[Contest]:
-    return [hold_contest("2: distribution test", sample.name, forecast(sample, HORIZON), distribution_rules(seed))]
+def distribution_results(sample: SplitStream, seed: int) -> list[StreamResult]:
+    return [compare_methods("2: distribution test", sample.name, forecast(sample, HORIZON), distribution_rules(seed))]
 
 
 def distribution_rules(seed: int) -> Rules:

@@ -12,7 +12,7 @@ from models.arrays import Floats
 from models.forecasters import FORECASTERS
 from sim.replay.scores import geometric_mean, ratio
 from sim.studies.frame import Results, Row
-from sim.studies.laforet.contest import AGGREGATE, ENSEMBLE, MDP, PERFECT, WHOLE_FUTURE, Contest
+from sim.studies.laforet.experiment import AGGREGATE, ENSEMBLE, MDP, PERFECT, WHOLE_FUTURE, StreamResult
 
 BASELINES = (AGGREGATE, *FORECASTERS, MDP)
 APPROACHES = {"Baseline 1": tuple(FORECASTERS), "Baseline 2": (MDP,), "Framework": (ENSEMBLE,)}
@@ -38,16 +38,16 @@ PAPER_SECONDS = {
 class UseCase:
     name: str
     """Starts with the paper's number for it."""
-    contests: list[Contest]
+    stream_results: list[StreamResult]
 
     @property
     def methods(self) -> list[str]:
         """The best first."""
-        return sorted(self.contests[0].methods, key=self.mean_cost)
+        return sorted(self.stream_results[0].methods, key=self.mean_cost)
 
     def costs(self, method: str) -> Floats:
         """The mean for each stream."""
-        return np.array([contest.methods[method].costs.mean() for contest in self.contests])
+        return np.array([result.methods[method].costs.mean() for result in self.stream_results])
 
     def mean_cost(self, method: str) -> float:
         return float(self.costs(method).mean())
@@ -62,10 +62,10 @@ class UseCase:
         return round(100 * (self.mean_cost(method) - self.mean_cost(ENSEMBLE)) / gap, 1) if gap else np.nan
 
 
-def report(contests: Sequence[Contest], results: Results) -> None:
+def report(stream_results: Sequence[StreamResult], results: Results) -> None:
     by_name = attrgetter("use_case")
-    cases = [UseCase(name, list(group)) for name, group in groupby(sorted(contests, key=by_name), by_name)]
-    results.save("streams", [row for contest in contests for row in _details(contest)])
+    cases = [UseCase(name, list(group)) for name, group in groupby(sorted(stream_results, key=by_name), by_name)]
+    results.save("streams", [row for result in stream_results for row in _details(result)])
     times = [pair for case in cases for pair in _run_times(case)]
     results.show("table-1", "CPU seconds for a stream", [for_stream for for_stream, _ in times])
     results.show("table-2", "CPU milliseconds for a record", [for_record for _, for_record in times])
@@ -80,18 +80,18 @@ def report(contests: Sequence[Contest], results: Results) -> None:
             _draw_weights(panel, case)
 
 
-def _details(contest: Contest) -> list[Row]:
+def _details(result: StreamResult) -> list[Row]:
     return [
         {
-            "use_case": contest.use_case,
-            "stream": contest.stream,
+            "use_case": result.use_case,
+            "stream": result.stream,
             "method": name,
             "mean_cost": performance.costs.mean(),
             "records": len(performance.costs),
             "fallbacks": performance.fallbacks,
-            "weight": contest.weights.get(name, ""),
+            "weight": result.weights.get(name, ""),
         }
-        for name, performance in contest.methods.items()
+        for name, performance in result.methods.items()
     ]
 
 
@@ -99,7 +99,7 @@ def _run_times(case: UseCase) -> list[tuple[Row, Row]]:
     rows: list[tuple[Row, Row]] = []
     for approach, methods in APPROACHES.items():
         if published := PAPER_SECONDS.get((case.name[0], approach)):
-            runs = [contest.methods[method].seconds for contest in case.contests for method in methods]
+            runs = [result.methods[method].seconds for result in case.stream_results for method in methods]
             ms = 1000 * np.concatenate(runs)
             names = {"use case": case.name, "approach": approach}
             totals = {"records": len(ms) / len(runs), "seconds": ms.sum() / 1000 / len(runs), "paper": published[0]}
@@ -140,7 +140,7 @@ def _draw_costs(panel: Axes, case: UseCase) -> None:
 
 def _draw_weights(panel: Axes, case: UseCase) -> None:
     names = [method for method in case.methods if method in FORECASTERS]
-    weights = np.array([[contest.weights[name] for name in names] for contest in case.contests])
+    weights = np.array([[result.weights[name] for name in names] for result in case.stream_results])
     panel.barh(names, weights.mean(axis=0))
     panel.plot(weights.T, names, ".", color="black", alpha=0.4)
     panel.set(title=f"Use case {case.name}")

@@ -18,12 +18,12 @@ from sim.release.columns import read_columns
 from sim.replay.setup import Setup
 from sim.replay.timeline import Timeline
 from sim.studies.frame import progress, public_file
-from sim.studies.laforet.battery import battery_contests
-from sim.studies.laforet.bounded_steps import bounded_step_contests
-from sim.studies.laforet.contest import Contest, SplitStream
-from sim.studies.laforet.distribution import distribution_contests
+from sim.studies.laforet.battery import battery_results
+from sim.studies.laforet.bounded_steps import bounded_step_results
+from sim.studies.laforet.distribution import distribution_results
+from sim.studies.laforet.experiment import SplitStream, StreamResult
 
-Task = Callable[[], list[Contest]]
+Task = Callable[[], list[StreamResult]]
 
 BATTERY_DAYS = (84, 14, 56)
 """To fit, to weigh and to score. A shorter recording is split in the same proportions."""
@@ -38,34 +38,34 @@ SHORTEST_INTERVAL_S = 1800
 def battery_tasks(files: Sequence[Path], data: Path, count: int) -> list[Task]:
     homes = read_recordings(files or [public_file(data, "homes/benchmark.csv.gz")]).homes[:count]
     return [
-        partial(battery_contests, _sample_of(home, max(home.step_s, SHORTEST_INTERVAL_S), BATTERY_DAYS))
+        partial(battery_results, _sample_of(home, max(home.step_s, SHORTEST_INTERVAL_S), BATTERY_DAYS))
         for home in homes
     ]
 
 
 def distribution_task(data: Path, seed: int) -> Task:
     (home,) = read_recordings([public_file(data, "minute/benchmark.csv.gz")]).homes
-    return partial(distribution_contests, _sample_of(home, 900, DISTRIBUTION_DAYS), seed)
+    return partial(distribution_results, _sample_of(home, 900, DISTRIBUTION_DAYS), seed)
 
 
 def pedometer_task(data: Path) -> Task:
     (steps,) = read_columns(public_file(data, "streams/pedometer.csv")).numbers(["steps"])
     first_slot = (PEDOMETER_START - date(1970, 1, 1)).days * PEDOMETER_PER_DAY
-    return partial(bounded_step_contests, _split("pedometer", steps, first_slot, PEDOMETER_PER_DAY, PEDOMETER_DAYS))
+    return partial(bounded_step_results, _split("pedometer", steps, first_slot, PEDOMETER_PER_DAY, PEDOMETER_DAYS))
 
 
-def run_tasks(tasks: Sequence[Task], jobs: int) -> list[Contest]:
-    contests: list[Contest] = []
+def run_tasks(tasks: Sequence[Task], jobs: int) -> list[StreamResult]:
+    stream_results: list[StreamResult] = []
     # A fork would hang in Polars.
     pool = ProcessPoolExecutor(min(jobs, len(tasks)), multiprocessing.get_context("spawn"))
     try:
         with progress(len(tasks), "streams") as bar:
             for finished in (pool.map if min(jobs, len(tasks)) > 1 else map)(call, tasks):
-                contests += finished
+                stream_results += finished
                 bar.update()
     finally:
         pool.shutdown(cancel_futures=True)
-    return contests
+    return stream_results
 
 
 def _sample_of(home: Recording, interval_s: int, days: tuple[int, int, int]) -> SplitStream:

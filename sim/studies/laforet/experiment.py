@@ -64,7 +64,7 @@ class Performance:
 
 
 @dataclass(frozen=True)
-class Contest:
+class StreamResult:
     use_case: str
     stream: str
     methods: dict[str, Performance]
@@ -97,16 +97,16 @@ def forecast(sample: SplitStream, horizon: int) -> Forecasts:
     )
 
 
-def hold_contest(use_case: str, stream: str, forecasts: Forecasts, rules: Rules) -> Contest:
+def compare_methods(use_case: str, stream: str, forecasts: Forecasts, rules: Rules) -> StreamResult:
     steps = forecasts.true.shape[-1]
     alone = rules.solver(rules.problem, np.ones(1), steps)
 
     def singles(span: slice) -> dict[str, Performance]:
         methods = {
-            name: _perform(rules, alone, forecasts.predicted[span, [index]], forecasts.seconds[span, index])
+            name: _run_method(rules, alone, forecasts.predicted[span, [index]], forecasts.seconds[span, index])
             for index, name in enumerate(FORECASTERS)
         }
-        return methods | {PERFECT: _perform(rules, alone, forecasts.true[span, np.newaxis], 0.0)}
+        return methods | {PERFECT: _run_method(rules, alone, forecasts.true[span, np.newaxis], 0.0)}
 
     trial = singles(slice(forecasts.weighing))
     weights = boosted_weights(np.array([trial[name].costs for name in FORECASTERS]), trial[PERFECT].costs)
@@ -115,18 +115,18 @@ def hold_contest(use_case: str, stream: str, forecasts: Forecasts, rules: Rules)
     predicted, seconds = forecasts.predicted[scored][:, used], forecasts.seconds[scored] @ used
     joint = rules.solver(rules.problem, weights[used], steps)
     methods = singles(scored) | {
-        AGGREGATE: _perform(rules, alone, weights[np.newaxis, used] @ predicted, seconds),
-        ENSEMBLE: _perform(rules, joint, predicted, seconds),
+        AGGREGATE: _run_method(rules, alone, weights[np.newaxis, used] @ predicted, seconds),
+        ENSEMBLE: _run_method(rules, joint, predicted, seconds),
     }
-    return Contest(use_case, stream, methods, dict(zip(FORECASTERS, weights.tolist(), strict=True)))
+    return StreamResult(use_case, stream, methods, dict(zip(FORECASTERS, weights.tolist(), strict=True)))
 
 
-def judge(rules: Rules, records: Floats, actions: Sequence[float] | Floats) -> Floats:
+def action_costs(rules: Rules, records: Floats, actions: Sequence[float] | Floats) -> Floats:
     """The soft cost of each action."""
     return rules.problem.costs(rules.start(records[0]).continued(records, np.array(actions)))
 
 
-def _perform(rules: Rules, solver: Solver, outlooks: Floats, forecast_seconds: Floats | float) -> Performance:
+def _run_method(rules: Rules, solver: Solver, outlooks: Floats, forecast_seconds: Floats | float) -> Performance:
     """`outlooks` is by record, forecast and step."""
     records = outlooks[:, 0, 0]
     past, fallbacks = rules.start(records[0]), 0
@@ -138,4 +138,4 @@ def _perform(rules: Rules, solver: Solver, outlooks: Floats, forecast_seconds: F
         past = past.then(x, action)
         actions.append(action)
         clock.append(process_time())
-    return Performance(judge(rules, records, actions), np.diff(clock) + forecast_seconds, fallbacks)
+    return Performance(action_costs(rules, records, actions), np.diff(clock) + forecast_seconds, fallbacks)
