@@ -15,7 +15,7 @@ from sim.output import replacing
 from sim.training.augmentation import Augmentation
 from sim.training.dataset import groups
 from sim.training.originals import load_original, save_original
-from sim.training.recipes import RECIPES
+from sim.training.recipes import RECIPES, Recipe
 from sim.training.rollout import Networks
 from sim.training.trainer import Trainer
 
@@ -33,10 +33,9 @@ def train_network(name: str, days: Sequence[Floats], effort: float, seed: int, f
             raise InputError(f"{name} continues {recipe.continues}, so train that first: {missing} is missing")
         start = Networks(*map(load_original, parents))
 
-    pool = list(tqdm(groups(Augmentation(days, recipe, rng)), f"{name}: homes", recipe.groups, leave=False))
-    trainer = Trainer(pool, recipe, rng, start)
-    for _ in tqdm(range(recipe.rounds), f"{name}: training", leave=False):
-        scores = trainer.train_round()
+    trainer, scores = train_stage(name, recipe, days, rng, start)
+    if recipe.finish:
+        trainer, scores = train_stage(name, recipe.finish, days, rng, trainer.networks())
 
     trained = list(zip((PRIOR, name), trainer.networks(), trainer.sample_inputs(), strict=True))
     for each, layers, samples in trained if recipe.draws and not start else trained[1:]:
@@ -45,3 +44,13 @@ def train_network(name: str, days: Sequence[Floats], effort: float, seed: int, f
         with replacing(folder / f"{each}.tflite") as quantized:
             quantized.write(export_int8(layers, samples, largest=LARGEST_OUTPUT))
     return scores
+
+
+def train_stage(
+    name: str, recipe: Recipe, days: Sequence[Floats], rng: np.random.Generator, start: Networks | None
+) -> tuple[Trainer, tuple[float, float]]:
+    pool = list(tqdm(groups(Augmentation(days, recipe, rng)), f"{name}: homes", recipe.groups, leave=False))
+    trainer = Trainer(pool, recipe, rng, start)
+    for _ in tqdm(range(recipe.rounds), f"{name}: training", leave=False):
+        scores = trainer.train_round()
+    return trainer, scores

@@ -31,6 +31,8 @@ class Recipe:
     """A window this many times as rough as its series counts only by its logarithm."""
     continues: str | None = None
     """The network whose weights this one starts from. It keeps that one's prior."""
+    finish: "Recipe | None" = None
+    """A second stage, which goes on from this one's weights."""
     groups: int = 32
     series_in_group: int = 128
     steps: int = 2688
@@ -54,6 +56,7 @@ class Recipe:
             series_in_group=max(round(self.series_in_group * share), 8),
             steps=steps,
             window_steps=min(self.window_steps, steps // 2),
+            finish=self.finish and self.finish.with_effort(effort),
         )
 
 
@@ -70,6 +73,23 @@ EVERY_METER = (
     (1, 3),
 )
 
+SMOOTHING = Recipe(
+    curriculum=(*[(30, 84)] * 3, *[(30, 42)] * 3, (30, 0), (15, 7)),
+    rounds=160,
+    synthetic_share=0.01,
+    alteration=0.6,
+    length_weight=1.0,
+    usual_capacity_kwh=4.0,
+    smoothing_share=1.0,
+    window_steps=448,
+    windows_in_update=48,
+    steepest_state_gradient=200.0,
+    outlier_from=60.0,
+    continues="general",
+    groups=24,
+    series_in_group=192,
+)
+
 RECIPES = {
     "general": Recipe(
         EVERY_METER, rounds=110, solar_share=0.42, tariff_share=0.38, smoothing_share=0.04, usual_prices=(8, 100)
@@ -83,20 +103,17 @@ RECIPES = {
         groups=16,
         series_in_group=224,
     ),
-    "smoothing": Recipe(
-        curriculum=(*[(30, 84)] * 3, *[(30, 42)] * 3, (30, 0), (15, 7)),
-        rounds=160,
-        synthetic_share=0.01,
-        alteration=0.6,
-        length_weight=1.0,
-        usual_capacity_kwh=4.0,
-        smoothing_share=1.0,
-        window_steps=448,
-        windows_in_update=48,
-        steepest_state_gradient=200.0,
-        outlier_from=60.0,
-        continues="general",
-        groups=24,
-        series_in_group=192,
+    "smoothing": replace(
+        SMOOTHING,
+        finish=replace(
+            SMOOTHING,
+            curriculum=(*[(30, 84)] * 3, (30, 56), (30, 14)),
+            rounds=70,
+            learning_rate=1.2e-3,
+            alteration=0.4,
+            window_steps=672,
+            outlier_from=100.0,
+            groups=15,
+        ),
     ),
 }

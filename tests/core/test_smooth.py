@@ -177,6 +177,7 @@ def test_without_the_veil_the_benchmark_homes_are_far_smoother_than_under_the_pa
         ],
         (2, -1),
     )
-    assert geometric_mean(small) <= 0.58
-    assert geometric_mean(large) <= 0.49
-    assert max(*small, *large) <= 1.05
+    # Release 0.2.0 scored 0.562 and 0.471. Two training seeds differ by 1 to 3%.
+    assert geometric_mean(small) <= 1.03 * 0.562
+    assert geometric_mean(large) <= 1.03 * 0.471
+    assert max(*small, *large) <= 1
