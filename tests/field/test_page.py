@@ -40,7 +40,7 @@ def test_a_first_visit_says_what_is_hidden_and_when_figures_come(serve, visit):
     page = visit()
     expect(page.locator("h1")).to_have_text("Protected")
     expect(page.locator("#reason")).to_contain_text("hiding from the meter what you switch on and off")
-    expect(page.locator("#answers dd")).to_have_text(["blurred", "blurred", "being hidden", "can be told"])
+    expect(page.locator("#answers dd")).to_have_text(["blurred", "blurred", "blurred", "can be told"])
     expect(page.locator("#readings dd")).to_have_text(["2.35 kW", "456 W", "1.89 kW", "67%"])
     for card in ("#shares-note", "#leak-note", "#cost"):
         expect(page.locator(card)).to_contain_text(re.compile(r"first figures come by about \d\d:[03]1"))

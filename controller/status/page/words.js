@@ -48,7 +48,7 @@ export function reasonOf({ protection, mode, fault, reason }) {
 
 /** The household's four questions, each as [subject, answer, tone]. No attack runs on a gateway, so none is "hidden". */
 export function answersOf({ protection, policy }) {
-  const inFull = [["blurred", "fair"], ["blurred", "fair"], ["being hidden", "good"]];
+  const inFull = Array(3).fill(["blurred", "fair"]);
   const identity = policy === "mask" ? ["blurred", "fair"] : ["can be told", "poor"];
   const answers = {
     full: [...inFull, identity],
