@@ -66,22 +66,26 @@ class SecondMeter:
     """Believes the meter of a big load unless it has lately read more than the whole home can have drawn."""
 
     def __init__(self, rows: int) -> None:
-        self._excess_s, self._doubt_s = np.zeros((2, rows))
+        self._excess_s, self._doubt_s, self._export_s = np.zeros((3, rows))
         self._generates = np.zeros(rows, dtype=bool)
 
     @property
     def is_doubted(self) -> Bools:
         return self._doubt_s > 0
 
-    def note_load(self, load_kw: Floats) -> None:
-        """A home that exports has solar, which may feed the big load unseen by day."""
-        exports = load_kw < -METER_TOLERANCE_KW / 3
+    def note_load(self, load_kw: Floats, step_s: float) -> None:
+        """A home that exports has solar, which may feed the big load unseen by day.
+
+        A brief export proves nothing, since the load's estimate can dip while the battery moves.
+        """
+        self._export_s = (self._export_s + step_s) * (load_kw < -METER_TOLERANCE_KW / 3)
+        exports = self._export_s >= METER_PATIENCE_S
         self._doubt_s *= self._generates | ~exports
         self._generates |= exports
 
     def believed_kw(self, reading_kw: Floats, demand_kw: Floats, now: Snapshot, step_s: float) -> Floats:
         """NaN where the meter is silent or not believed."""
-        self.note_load(now.load_kw)
+        self.note_load(now.load_kw, step_s)
         clock_s = (now.time_s + now.utc_offset_s) % DAY_S
         may_be_sun = self._generates & (clock_s >= DAYLIGHT_S[0]) & (clock_s < DAYLIGHT_S[1])
         too_much = (reading_kw > 1.05 * demand_kw + METER_TOLERANCE_KW) & ~may_be_sun & ~np.isnan(now.load_kw)
@@ -135,7 +139,7 @@ class BigLoads:
         """Learn from a stored interval what its ticks once taught."""
         load_kw, passed_kw = (kwh * (HOUR_S / self._interval_s) for kwh in (past.load_kwh, past.passed_kwh))
         self.observe(past)
-        self.second_meter.note_load(np.add(load_kw, passed_kw))
+        self.second_meter.note_load(np.add(load_kw, passed_kw), self._interval_s)
         self._follow_usual(known_or(np.maximum(load_kw, 0.0) - self._usual_kw, 0.0), self._interval_s)
         is_high = passed_kw >= self._threshold_kw
         self._session_peak_kw = np.where(is_high, np.maximum(self._session_peak_kw, passed_kw), 0.0)

@@ -230,6 +230,18 @@ def test_a_second_meter_that_reads_more_than_the_home_is_not_believed(site, batt
     assert (last.status.readings.passing_w, last.plant.grid_w) == pytest.approx((0, 400), abs=60)
 
 
+@on_both_kinds
+def test_a_moments_export_is_not_taken_for_solar_that_explains_the_second_meter(site, battery):
+    """The load's estimate can dip like this while the battery moves."""
+    load_w = home((-700, 10, 18))
+    bench = site(load_w, battery=battery, car_meter="eastron-sdm120", start_s=MONDAY_S + 12 * 3600)
+    bench.plant.inject(Fault.WRONG_CAR_METER, after_s=40, amount=8000)
+    with bench.start() as loop:
+        last = bench.run(loop, 100)[-1]
+    assert last.status.warnings == (SECOND_METER_DOUBTED,)
+    assert last.plant.battery_w == pytest.approx(0, abs=60)
+
+
 @pytest.mark.parametrize(
     ("battery", "keys", "is_covered"),
     [
