@@ -1,13 +1,14 @@
 """The frame that `loadveil` and `sim` share: subcommands, loaded on demand, and the exit statuses.
 
-A subcommand is a module with `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
+A subcommand is a `Command`, or a module with `add_arguments(parser)` and `run(args)`, imported only if chosen.
 """
 
 import argparse
 import importlib
 import io
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from controller.errors import InputError, RunError
 
@@ -20,6 +21,12 @@ EXTRA_WITH_MODULE = {
 NOT_ON_A_GATEWAY = ("defusedxml", "fastexcel", "jinja2", "polars", "sklearn", "threadpoolctl", "tqdm")
 
 
+class Command(NamedTuple):
+    summary: str
+    add_arguments: Callable[[argparse.ArgumentParser], None]
+    run: Callable[[argparse.Namespace], int | None]
+
+
 class PrintVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
@@ -28,8 +35,8 @@ class PrintVersion(argparse.Action):
         parser.exit()
 
 
-def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
-    """Run the subcommand that `argv` names and return the exit status. `commands` maps names to summaries."""
+def dispatch(program: str, package: str, commands: Mapping[str, Command | str], argv: Sequence[str] | None) -> int:
+    """Run the subcommand that `argv` names and return the exit status. A text is the summary of a module."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A terminal that has no "²" still gets the figures.
     words = list(sys.argv[1:] if argv is None else argv)
@@ -37,12 +44,13 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], argv: Sequ
     parser.add_argument("--version", action=PrintVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     try:
-        for name, summary in commands.items():
+        for name, command in commands.items():
+            summary = command if isinstance(command, str) else command.summary
             subparser = subparsers.add_parser(name, help=summary, description=summary)
             if words[:1] == [name]:
-                module = importlib.import_module(f"{package}.{name}")
-                module.add_arguments(subparser)
-                subparser.set_defaults(run=module.run)
+                chosen = importlib.import_module(f"{package}.{name}") if isinstance(command, str) else command
+                chosen.add_arguments(subparser)
+                subparser.set_defaults(run=chosen.run)
         args = parser.parse_args(words)
         return int(args.run(args) or 0)
     except InputError as error:

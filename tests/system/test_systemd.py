@@ -127,10 +127,10 @@ def broken_build(good, folder):
     lib = tree / "opt/loadveil/package/lib/controller"
     for path, old, new in (
         (lib / "service/store.py", "\nVERSION = ", "\nMIGRATIONS += (('DELETE FROM history',),)\nVERSION = "),
-        (lib / "commands/run.py", "    Daemon(", "    __import__('signal').alarm(25)\n    Daemon("),
+        (lib / "commands.py", "    Daemon(", "    __import__('signal').alarm(25)\n    Daemon("),
         (lib / "service/daemon.py", "        self._state.create()", "        self._state.create(); _only_once()"),
         (lib / "service/daemon.py", "\nclass Daemon", f"\n{ONLY_ONCE}\nclass Daemon"),
-        (lib / "commands/release.py", "    print(release(", "    print(broken("),
+        (lib / "commands.py", "    print(release(", "    print(broken("),
         (tree / "DEBIAN/control", "\nArchitecture", "+broken\nArchitecture"),
     ):
         text = path.read_text()
