@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from controller.core.keyed_random import KeyedSeries, uniforms
 from controller.core.policy import Homes
-from models.arrays import Floats, Ints
+from models.arrays import Floats, Ints, Number
 from models.days import FIRST_MONDAY
 from models.prior import MeterHistory, Prior
 from models.public_features import Calendar
@@ -30,7 +30,8 @@ WAVE_COSTS = (WAVES_A_DAY / BALANCE_A_DAY) ** 2 + (BALANCE_A_DAY / WAVES_A_DAY) 
 
 DRIFT_SHARE = 0.25
 USUAL_WIDTH = 0.5
-"""Against `smooth`'s draw, since the decoy needs most of the battery's slack."""
+"""Against `smooth`'s draw, since the decoy needs most of the battery's slack. A narrow draw is slow to follow
+prices, so a battery with money to save keeps the full width."""
 # Deviations of logarithms: of each week's sizes, and of its spectra at the knots.
 OVERALL_SPREAD, DRIFT_SPREAD, WIDTH_SPREAD, COLOUR_SPREAD = 0.4, 0.55, 0.5, 1.6
 KNOTS_A_DAY = np.array([0.3, 1, 2, 4, 8, 16])
@@ -45,7 +46,8 @@ OUTGROWN_LOAD, LARGEST_SIZE = 6.2, 40.0
 LEAST_PRICE_GAP, LEAST_EXPORT_SHARE = 0.02, 0.01
 """From these on, the battery has money to save."""
 SAVING_MULTIPLE = 3.0
-"""The decoy is then sized by at most this many expected readings. So a reading that is held at zero stays there."""
+"""The decoy then runs only in cheap hours, and is sized by at most this many expected readings. So a reading that is
+held at zero stays there."""
 
 Complexes = NDArray[np.complex128]
 
@@ -61,9 +63,10 @@ class Decoy:
         """Free of units, and of order 1."""
         return self._routine.at(slot - FIRST_MONDAY * self._per_day)
 
-    def width_factor(self, slot: Ints) -> Floats:
+    def width_factor(self, slot: Ints, past: MeterHistory, calendar: Calendar) -> Floats:
         week = (slot // self._per_day - FIRST_MONDAY) // 7
-        factor: Floats = np.exp(np.minimum(self._strength, 1.0) * self._log_width.at(week))
+        log_width = np.where(_has_savings(past, calendar), 0.0, np.log(USUAL_WIDTH)) + self._log_width.at(week)
+        factor: Floats = np.exp(np.minimum(self._strength, 1.0) * log_width)
         return factor
 
     def size_kwh(self, past: MeterHistory, prior: Prior, calendar: Calendar) -> Floats:
@@ -72,11 +75,11 @@ class Decoy:
         share = LIGHT_HOME_SHARE / (1 + (load / HALVING_LOAD) ** 2)
         swing = load * (load / OUTGROWN_LOAD) ** 4
         swing_kwh = swing / np.hypot(1, swing / LARGEST_SIZE) * self._battery_a_day_kwh
-        saves = (abs(calendar.buy - calendar.worth) > LEAST_PRICE_GAP) | (
-            past.exported > LEAST_EXPORT_SHARE * usual_kwh
+        is_cheap = calendar.buy - calendar.worth <= LEAST_PRICE_GAP
+        saving_kwh = is_cheap * share * np.minimum(usual_kwh, SAVING_MULTIPLE * abs(prior.centre))
+        size_kwh: Floats = self._strength * np.where(
+            _has_savings(past, calendar), saving_kwh, share * usual_kwh + swing_kwh
         )
-        saving_kwh = share * np.minimum(usual_kwh, SAVING_MULTIPLE * abs(prior.centre))
-        size_kwh: Floats = self._strength * np.where(saves, saving_kwh, share * usual_kwh + swing_kwh)
         return size_kwh
 
     def _week(self, key: int, week: int) -> Floats:
@@ -87,8 +90,12 @@ class Decoy:
         return routine
 
 
+def _has_savings(past: MeterHistory, calendar: Calendar) -> Number:
+    return (abs(calendar.buy - calendar.worth) > LEAST_PRICE_GAP) | (past.exported > LEAST_EXPORT_SHARE * past.size)
+
+
 def _log_width(key: int, week: int) -> Floats:
-    log_width: Floats = np.log(USUAL_WIDTH) + WIDTH_SPREAD * _normals(key, "width", week, 1).real
+    log_width: Floats = WIDTH_SPREAD * _normals(key, "width", week, 1).real
     return log_width
 
 

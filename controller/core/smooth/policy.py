@@ -126,7 +126,9 @@ class Smooth(Policy):
             if decoy := self._decoy:
                 size_kwh = decoy.size_kwh(self._model.history, prior, moment.calendar)
                 decoy_kwh = as_metered(xp.number(size_kwh * decoy.routine(slot)))
-                prior = prior._replace(width=prior.width * xp.number(decoy.width_factor(slot)))
+                prior = prior._replace(
+                    width=prior.width * xp.number(decoy.width_factor(slot, self._model.history, moment.calendar))
+                )
             chance = xp.number(self._chances.at(start_s.astype(np.int64) // self._settings.interval_s))
             self._public = Public(start_s.tobytes(), moment, Forecast(prior, features), decoy_kwh, chance)
             self._draw = None
