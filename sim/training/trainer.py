@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from models import prior, steering
+from models import losses, prior, steering
 from models.arrays import Floats, Number
 from models.load_features import Expected
 from models.prior import MeterHistory, Setting
@@ -234,7 +234,8 @@ def _random_settings(rng: np.random.Generator, count: int, interval_h: float, re
         * (rng.random(count) >= zero_share)
         for usual, zero_share in zip(recipe.usual_prices, (recipe.smoothing_share, recipe.unbilled_share), strict=True)
     )
-    values = [capacity_kwh, most_in, most_out, efficiency**0.5, np.full(count, interval_h), leak_price, cost_price]
+    one_way = losses.one_way(efficiency)
+    values = [capacity_kwh, most_in, most_out, one_way, np.full(count, interval_h), leak_price, cost_price]
     return Setting(*np.array(values, np.float32))
 
 

@@ -63,23 +63,26 @@ class Decoy:
         """Free of units, and of order 1."""
         return self._routine.at(slot - FIRST_MONDAY * self._per_day)
 
-    def width_factor(self, slot: Ints, past: MeterHistory, calendar: Calendar) -> Floats:
-        week = (slot // self._per_day - FIRST_MONDAY) // 7
-        log_width = np.where(_has_savings(past, calendar), 0.0, np.log(USUAL_WIDTH)) + self._log_width.at(week)
-        factor: Floats = np.exp(np.minimum(self._strength, 1.0) * log_width)
-        return factor
+    def at(self, slot: Ints, past: MeterHistory, prior: Prior, calendar: Calendar) -> tuple[Floats, Floats]:
+        """The energy to add to the reading, and the factor on the draw's width.
 
-    def size_kwh(self, past: MeterHistory, prior: Prior, calendar: Calendar) -> Floats:
-        """Nothing secret may enter here: the prior is shifted by the decoy, and the bound rests on that."""
+        Nothing secret may enter here: the prior is shifted by the decoy, and the bound rests on that.
+        """
+        prices_differ = abs(calendar.buy - calendar.worth) > LEAST_PRICE_GAP
+        has_savings = prices_differ | (past.exported > LEAST_EXPORT_SHARE * past.size)
+        week = (slot // self._per_day - FIRST_MONDAY) // 7
+        log_width = np.where(has_savings, 0.0, np.log(USUAL_WIDTH)) + self._log_width.at(week)
+        size_kwh = self._size_kwh(past, prior, calendar, has_savings)
+        return size_kwh * self.routine(slot), np.exp(np.minimum(self._strength, 1.0) * log_width)
+
+    def _size_kwh(self, past: MeterHistory, prior: Prior, calendar: Calendar, has_savings: Number) -> Floats:
         usual_kwh, load = past.size, past.size / self._battery_a_day_kwh
         share = LIGHT_HOME_SHARE / (1 + (load / HALVING_LOAD) ** 2)
         swing = load * (load / OUTGROWN_LOAD) ** 4
         swing_kwh = swing / np.hypot(1, swing / LARGEST_SIZE) * self._battery_a_day_kwh
         is_cheap = calendar.buy - calendar.worth <= LEAST_PRICE_GAP
         saving_kwh = is_cheap * share * np.minimum(usual_kwh, SAVING_MULTIPLE * abs(prior.centre))
-        size_kwh: Floats = self._strength * np.where(
-            _has_savings(past, calendar), saving_kwh, share * usual_kwh + swing_kwh
-        )
+        size_kwh: Floats = self._strength * np.where(has_savings, saving_kwh, share * usual_kwh + swing_kwh)
         return size_kwh
 
     def _week(self, key: int, week: int) -> Floats:
@@ -88,10 +91,6 @@ class Decoy:
         waves += DRIFT_SHARE * drift * _waves(key, "drift", week, DRIFT_SPECTRUM)
         routine: Floats = overall * np.fft.irfft(np.append(0, waves), 7 * self._per_day, norm="forward")
         return routine
-
-
-def _has_savings(past: MeterHistory, calendar: Calendar) -> Number:
-    return (abs(calendar.buy - calendar.worth) > LEAST_PRICE_GAP) | (past.exported > LEAST_EXPORT_SHARE * past.size)
 
 
 def _log_width(key: int, week: int) -> Floats:

@@ -82,12 +82,14 @@ class Smooth(Policy):
         history, prior, decoy_kwh = self._model.history, public.forecast.prior, public.decoy_kwh
         at = self._position(now, public)
         outlook = self._outlook(public, now.slot, now.load_kwh - DECOY_AS_LOAD * decoy_kwh)
-        stage = Stage.of(_less(at, decoy_kwh), history, prior, setting, public.moment.calendar, outlook.expected, xp)
+        told = _less(at, decoy_kwh)
+        stage = Stage.of(told, history, prior, setting, public.moment.calendar, outlook.expected, xp)
         costs: list[Cost] = [self._maintenance_cost(now.maintenance)] if now.maintenance else []
         if self._requirements:
             at = self._requirements.narrowed(at, stage.centre + decoy_kwh)
+            told = _less(at, decoy_kwh)
             costs.append(partial(self._requirements.cost, at))
-        inputs = ExpertInput(outlook, public.forecast, _less(at, decoy_kwh), stage, setting, xp)
+        inputs = ExpertInput(outlook, public.forecast, told, stage, setting, xp)
         costs = [partial(_with_decoy, cost, decoy_kwh) for cost in costs]
         self._draw = decide(inputs, self._experts, self._weighting.numbers, costs, self._search)
         return np.array(self._draw.reading(public.chance, xp) + decoy_kwh, ndmin=1)
@@ -123,12 +125,9 @@ class Smooth(Policy):
             xp, moment = self._xp, self._timetable.at(start_s, slot)
             prior, features = self._model.forecast(moment)
             decoy_kwh = 0.0
-            if decoy := self._decoy:
-                size_kwh = decoy.size_kwh(self._model.history, prior, moment.calendar)
-                decoy_kwh = as_metered(xp.number(size_kwh * decoy.routine(slot)))
-                prior = prior._replace(
-                    width=prior.width * xp.number(decoy.width_factor(slot, self._model.history, moment.calendar))
-                )
+            if self._decoy:
+                added_kwh, factor = map(xp.number, self._decoy.at(slot, self._model.history, prior, moment.calendar))
+                decoy_kwh, prior = as_metered(added_kwh), prior._replace(width=prior.width * factor)
             chance = xp.number(self._chances.at(start_s.astype(np.int64) // self._settings.interval_s))
             self._public = Public(start_s.tobytes(), moment, Forecast(prior, features), decoy_kwh, chance)
             self._draw = None
