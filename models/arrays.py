@@ -31,7 +31,7 @@ class Math(NamedTuple):
     """The functions that the decision's formulas use, so that each formula is written once for three kinds of `Number`.
 
     Training differentiates them with JAX, and a fleet evaluates them with NumPy. One home uses floats, on which they
-    run ten times as fast as on arrays of one.
+    run ten times as fast as on arrays of one. All three pass a NaN on, but only floats refuse to divide by zero.
     """
 
     maximum: Callable[[Number, Number], Number]
@@ -48,9 +48,16 @@ class Math(NamedTuple):
     """From an array of (homes, numbers)."""
     features: Callable[[Sequence[Number]], Any]
     """A network's inputs, as (homes, numbers). `asinh` brings every one to order 1."""
+    array: Callable[[Number], Any]
+    """Back to an array of (homes,)."""
+    pick: Callable[[Any, Number], Any]
+    """From a table of (homes, entries, ...), each home's own entry."""
 
     def clamp(self, value: Number, low: Number, high: Number) -> Number:
         return self.minimum(self.maximum(value, low), high)
+
+    def known_or(self, value: Number, fallback: Number) -> Number:
+        return self.where(value == value, value, fallback)
 
     def sigmoid(self, value: Number) -> Number:
         return 1 / (1 + self.exp(self.minimum(-value, 40.0)))
@@ -63,18 +70,22 @@ class Math(NamedTuple):
             number=lambda values: values,
             numbers=lambda values: tuple(values.T),
             features=lambda numbers: xp.arcsinh(xp.array(numbers, dtype=xp.float32).T),
+            array=lambda number: number,
+            pick=lambda table, index: table[xp.arange(len(table)), index],
         )
 
 
 ARRAYS = Math.of_arrays(np)
 FLOATS = Math(
-    lambda a, b: b if b > a else a,
-    lambda a, b: b if b < a else a,
+    lambda a, b: a if a >= b or a != a else b,
+    lambda a, b: a if a <= b or a != a else b,
     lambda condition, a, b: a if condition else b,
     *(math.exp, math.log, math.sinh, math.asinh, bool),
     number=np.ndarray.item,
     numbers=lambda values: values.tolist()[0],
     features=lambda numbers: np.arcsinh(np.array([numbers], dtype=np.float32)),
+    array=lambda number: np.array((number,)),
+    pick=lambda table, index: table.take(index, 1),
 )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from models.arrays import Floats, Ints, known_or
+from models.arrays import ARRAYS, Floats, Ints, Math, Number, known_or
 
 BINS = 48
 """Profiles are kept by half hours, whatever the meter's interval."""
@@ -60,15 +60,6 @@ CLASS_PRIOR = 3.0
 CONTEXT_SIZE = 7 * (len(WINDOW_EDGES) - 1) + len(TRENDS) + RECENT_INTERVALS + 1 + 4 * len(FOLLOWING_BINS)
 
 
-class LoadOutlook(NamedTuple):
-    """The view from one interval."""
-
-    context: Floats
-    """(homes, `CONTEXT_SIZE`): features of order 1."""
-    energies_kwh: Floats
-    """(homes, fields of `Expected`)"""
-
-
 class Expected(NamedTuple):
     """What the home's past suggests, in kWh. Sums run from the end of this interval."""
 
@@ -93,12 +84,19 @@ class Expected(NamedTuple):
     above_mean_24h: float
 
 
+class LoadOutlook(NamedTuple):
+    """The view from one interval."""
+
+    context: Floats
+    """(homes, `CONTEXT_SIZE`): features of order 1."""
+    expected: Expected
+
+
 class LoadFeatures:
-    def __init__(self, homes: int, per_day: int) -> None:
-        self._per_day, self._rows = per_day, np.arange(homes)
+    def __init__(self, homes: int, per_day: int, xp: Math = ARRAYS) -> None:
+        self._per_day, self._rows, self._xp = per_day, np.arange(homes), xp
         self._least_scale_kwh = LEAST_SCALE_KW * 24 / per_day
         self._trend_memory = np.maximum(TREND_HOURS * per_day / 24, 1.0)
-        self._bin_of = np.arange(per_day) * BINS // per_day
         self._seen = np.zeros((homes, 1))
         self._running = np.zeros((homes, len(TRENDS) + RECENT_INTERVALS))
         self._trends, self._recent = np.hsplit(self._running, [len(TRENDS)])
@@ -114,48 +112,53 @@ class LoadFeatures:
         self._windows_kwh = np.zeros((homes, BINS, 7 * (len(WINDOW_EDGES) - 1)))
         self._sums_kwh = np.zeros((homes, BINS, len(Expected._fields) - 3))
         self._following = np.zeros((homes, CLASSES.max() + 1, 2 * len(FOLLOWING_BINS)), dtype=np.float32)
-        self._slot: bytes | None = None
+        self._slot: Number = np.nan
 
-    def outlook(self, slot: Ints, load_kwh: Floats) -> LoadOutlook:
+    def outlook(self, slot: Number, load_kwh: Number) -> LoadOutlook:
         """The view from `slot`, whose own load is `load_kwh`."""
         self._move_to(slot)
-        classes = CLASSES[self._bin, LEVEL_EDGES.searchsorted(load_kwh / self._scale_kwh)]
-        following = self._following[self._rows[:, None], classes].reshape(len(slot), -1)
-        return LoadOutlook(np.concatenate([self._context, following], axis=1), self._energies_kwh)
+        classes = CLASSES[self._bin, LEVEL_EDGES.searchsorted(load_kwh / self._expected.scale)]
+        following = (self._xp.pick(self._following, each) for each in classes.T)
+        return LoadOutlook(np.concatenate([self._context, *following], axis=1), self._expected)
 
-    def observe(self, slot: Ints, load_kwh: Floats) -> None:
+    def observe(self, slot: Number, load_kwh: Number) -> None:
         """Take in one interval. A gap changes nothing."""
         self._move_to(slot)
-        self._slot = None
+        self._slot, expected = np.nan, self._expected
         self._today_kwh[self._rows, self._of_day] = load_kwh
-        last_kwh, usual_kwh = self._energies_kwh.T[2:4]
-        change_kwh, surprise_kwh = load_kwh - last_kwh, load_kwh - usual_kwh
-        spike_kwh = change_kwh * change_kwh / (self._scale_kwh + np.abs(change_kwh) / 8)
-        signals = np.array([np.abs(load_kwh), load_kwh, *np.abs([change_kwh, surprise_kwh]), surprise_kwh, spike_kwh])
-        known = (load_kwh == load_kwh)[:, None]
+        change_kwh, surprise_kwh = load_kwh - expected.last, load_kwh - expected.usual
+        spike_kwh = change_kwh * change_kwh / (expected.scale + abs(change_kwh) / 8)
+        signals_kwh = abs(load_kwh), load_kwh, abs(change_kwh), abs(surprise_kwh), surprise_kwh, spike_kwh
+        signals = np.array(signals_kwh).reshape(len(signals_kwh), -1).T
+        known = self._xp.array(load_kwh == load_kwh)[:, None]
+        rates = np.minimum(self._seen + 1.0, self._trend_memory)  # The first values count equally.
+        trends = self._trends + (signals.take(TREND_SIGNALS, 1) - self._trends) / rates
+        recent = signals[:, LOAD, None], self._recent[:, :-1]
+        np.copyto(self._running, np.concatenate([trends, *recent], axis=1), where=known)
         self._seen += known
-        rates = np.maximum(np.minimum(self._seen, self._trend_memory), 1.0)  # The first values count equally.
-        trends = self._trends + (signals.take(TREND_SIGNALS, axis=0).T - self._trends) / rates
-        np.copyto(self._running, np.concatenate([trends, load_kwh[:, None], self._recent[:, :-1]], axis=1), where=known)
         self._scale_kwh = np.maximum(self._trends[:, SCALE], self._least_scale_kwh)
 
-    def _move_to(self, slot: Ints) -> None:
-        if slot.tobytes() == self._slot:
+    def _move_to(self, slot: Number) -> None:
+        xp = self._xp
+        if not xp.any(slot != self._slot):
             return
-        self._slot = slot.tobytes()
-        day, self._of_day = np.divmod(slot, self._per_day)
-        if day.tobytes() != self._day.tobytes():
+        self._slot = slot
+        day, self._of_day = divmod(slot, self._per_day)
+        if xp.any(day != xp.number(self._day)):
             rows = np.flatnonzero(day != self._day)
             self._learn_day(rows)
-            self._day = day
+            self._day = xp.array(day)
             self._lay_out_day(rows)
-        self._bin = self._bin_of[self._of_day]
-        scale_kwh = self._scale_kwh[:, None]
-        energies_kwh = np.concatenate([self._windows_kwh[self._rows, self._bin], self._running], axis=1)
-        days = np.minimum(self._seen / self._per_day, SETTLED_DAYS)
-        self._context = np.arcsinh(np.concatenate([energies_kwh * (2 / scale_kwh), days], axis=1, dtype=np.float32))
-        lately_kwh = self._running[:, (MEAN_LOAD, len(TRENDS))]
-        self._energies_kwh = np.concatenate([scale_kwh, lately_kwh, self._sums_kwh[self._rows, self._bin]], axis=1)
+        self._bin = self._of_day * BINS // self._per_day
+        energies_kwh = np.concatenate([xp.pick(self._windows_kwh, self._bin), self._running], axis=1)
+        scale_kwh, days = (
+            xp.number(self._scale_kwh),
+            xp.minimum(xp.number(self._seen[:, 0]) / self._per_day, SETTLED_DAYS),
+        )
+        context = energies_kwh.T * (2 / scale_kwh), xp.array(days)[None]
+        self._context = np.arcsinh(np.concatenate(context, dtype=np.float32)).T
+        running, sums_kwh = xp.numbers(self._running), xp.numbers(xp.pick(self._sums_kwh, self._bin))
+        self._expected = Expected(scale_kwh, running[MEAN_LOAD], running[len(TRENDS)], *sums_kwh)
 
     def _learn_day(self, rows: Ints) -> None:
         """Take the day that has ended into the profiles and classes of those homes."""

@@ -1,13 +1,13 @@
 """What a battery can do, and what doing it does to its charge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from models import losses
-from models.arrays import Floats, clamp
+from models.arrays import ARRAYS, Math, Number, math_for
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,13 @@ class Batteries:
     """The batteries of a batch of homes."""
 
     specs: tuple[BatterySpec, ...]
-    capacity_kwh: Floats
-    charge_kw: Floats
-    discharge_kw: Floats
-    one_way_efficiency: Floats
-    reserve_kwh: Floats
-    headroom_kwh: Floats
+    capacity_kwh: Number
+    charge_kw: Number
+    discharge_kw: Number
+    one_way_efficiency: Number
+    reserve_kwh: Number
+    headroom_kwh: Number
+    xp: Math = ARRAYS
 
     @classmethod
     def of(cls, specs: Sequence[BatterySpec]) -> Self:
@@ -55,30 +56,35 @@ class Batteries:
         ]
         return cls(tuple(specs), *np.array(rows, dtype=float).T.copy())
 
+    def as_numbers(self) -> Self:
+        """The same batteries, with one home's values as floats. Its methods then take and give floats."""
+        xp = math_for(len(self))
+        arrays = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return replace(self, xp=xp, **{name: xp.number(values) for name, values in arrays.items()})
+
     def __len__(self) -> int:
-        return len(self.capacity_kwh)
+        return len(self.specs)
 
-    def stored_change_kwh(self, ac_kwh: Floats) -> Floats:
+    def stored_change_kwh(self, ac_kwh: Number) -> Number:
         """How the charge moves when `ac_kwh` flows in at the terminals."""
-        change_kwh: Floats = losses.stored_change(ac_kwh, self.one_way_efficiency)
-        return change_kwh
+        return losses.stored_change(ac_kwh, self.one_way_efficiency, self.xp)
 
-    def intake_kwh(self, room_kwh: Floats) -> Floats:
+    def intake_kwh(self, room_kwh: Number) -> Number:
         """The AC energy that fills `room_kwh` of storage."""
-        return np.maximum(room_kwh, 0.0) / self.one_way_efficiency
+        return self.xp.maximum(room_kwh, 0.0) / self.one_way_efficiency
 
-    def yield_kwh(self, stored_kwh: Floats) -> Floats:
+    def yield_kwh(self, stored_kwh: Number) -> Number:
         """The AC energy that `stored_kwh` gives."""
-        return np.maximum(stored_kwh, 0.0) * self.one_way_efficiency
+        return self.xp.maximum(stored_kwh, 0.0) * self.one_way_efficiency
 
     def reach_kwh(
-        self, stored_kwh: Floats, load_kwh: Floats, hours: float, power_kw: tuple[Floats, Floats] | None = None
-    ) -> tuple[Floats, Floats]:
+        self, stored_kwh: Number, load_kwh: Number, hours: float, power_kw: tuple[Number, Number] | None = None
+    ) -> tuple[Number, Number]:
         """The lowest and highest grid energy over `hours` of even load, with no battery export.
 
         `power_kw` is the most that it can take and give, if that is not its ratings.
         """
         in_kw, out_kw = power_kw or (self.charge_kw, self.discharge_kw)
-        most_out = np.minimum(self.yield_kwh(stored_kwh - self.reserve_kwh), out_kw * hours)
-        most_in = np.minimum(self.intake_kwh(self.capacity_kwh - stored_kwh), in_kw * hours)
-        return load_kwh - clamp(load_kwh, 0.0, most_out), load_kwh + most_in
+        most_out = self.xp.minimum(self.yield_kwh(stored_kwh - self.reserve_kwh), out_kw * hours)
+        most_in = self.xp.minimum(self.intake_kwh(self.capacity_kwh - stored_kwh), in_kw * hours)
+        return load_kwh - self.xp.clamp(load_kwh, 0.0, most_out), load_kwh + most_in

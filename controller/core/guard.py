@@ -15,11 +15,11 @@ import numpy as np
 from controller.core.battery import Batteries
 from controller.core.settings import Site
 from controller.core.snapshot import Command, Limit, Snapshot
-from models.arrays import Bools, Floats, clamp, known_or
+from models.arrays import Bools, Floats, Number, clamp, known_or
 from models.days import HOUR_S
 
-Range = tuple[Limit, Floats | float | None, Floats | float | None]
-"""The lowest and the highest power, each None where the limit sets none."""
+Range = tuple[Limit, Number, Number]
+"""The lowest and the highest power."""
 
 ROUNDING_KW = 1e-9
 
@@ -45,12 +45,9 @@ def absorbed_kw(site: Site, now: Snapshot) -> Floats:
 
 class Guard:
     def __init__(self, batteries: Batteries, site: Site) -> None:
-        self._batteries = batteries
-        self._site = site
+        self._batteries, self._numbers = batteries, batteries.as_numbers()
+        self._site, self._xp = site, self._numbers.xp
         self._has_reserve = bool(batteries.reserve_kwh.any())
-        self._full_kwh = batteries.capacity_kwh + batteries.headroom_kwh
-        self._unlimited_kw = np.repeat([[0.0], [-math.inf], [math.inf]], len(batteries), axis=1)
-        self._no_limit = np.zeros(len(batteries), dtype=np.int64)
 
     def check(
         self, wanted_kw: Floats, now: Snapshot, balancing: Bools | bool = False, export_kw: Floats | float = 0.0
@@ -59,68 +56,50 @@ class Guard:
 
         Where `balancing`, the battery may charge past its window to 100%. It may feed the grid with `export_kw`.
         """
-        ranges = list(self._ranges(now, balancing, export_kw))
-        powers_kw = self._unlimited_kw.copy()  # The two infinities end as the ends of the allowed range.
-        powers_kw[0] = wanted_kw
-        steps_kw = [wanted_kw]
-        for _, low_kw, high_kw in reversed(ranges):
-            if low_kw is not None:
-                powers_kw = np.maximum(powers_kw, low_kw)
-            if high_kw is not None:
-                powers_kw = np.minimum(powers_kw, high_kw)
-            steps_kw.append(powers_kw[0])
-        moves_kw = np.array(steps_kw[1:]) - steps_kw[:-1]
-        if not np.count_nonzero(moves_kw):
-            return Command(wanted_kw, wanted_kw, powers_kw[1], powers_kw[2], self._no_limit, self._no_limit)
-        return self._explained(wanted_kw, powers_kw, ranges, moves_kw[::-1])
+        xp, ranges = self._xp, list(self._ranges(now, balancing, export_kw))
+        power_kw, binding = xp.number(wanted_kw), 0
+        lowest_kw, highest_kw = -math.inf, math.inf
+        for limit, low_kw, high_kw in reversed(ranges):
+            before_kw, power_kw = power_kw, xp.clamp(power_kw, low_kw, high_kw)
+            lowest_kw, highest_kw = xp.clamp(lowest_kw, low_kw, high_kw), xp.clamp(highest_kw, low_kw, high_kw)
+            binding = xp.where(abs(power_kw - before_kw) > ROUNDING_KW, limit, binding)
 
-    def _explained(self, wanted_kw: Floats, powers_kw: Floats, ranges: list[Range], moves_kw: Floats) -> Command:
-        """A gap in the data has made `powers_kw` NaN."""
-        changed = np.array([limit.value for limit, _, _ in ranges]) @ (np.abs(moves_kw) > ROUNDING_KW)
-        binding, yielded = changed & -changed, self._no_limit  # The lowest bit acted last.
+        yielded = 0 * binding
         for limit, low_kw, high_kw in ranges:
             if limit > Limit.NO_EXPORT:  # Those before it all allow a battery at rest, so they never conflict.
-                is_short = low_kw is not None and powers_kw[0] < low_kw - ROUNDING_KW
-                yielded = yielded | limit.value * (
-                    is_short | (high_kw is not None and powers_kw[0] > high_kw + ROUNDING_KW)
-                )
-        if np.count_nonzero(is_gap := np.isnan(powers_kw[0])):
-            powers_kw, binding = np.where(is_gap, 0.0, powers_kw), np.where(is_gap, Limit.NO_DATA.value, binding)
-        return Command(powers_kw[0], wanted_kw, powers_kw[1], powers_kw[2], binding, yielded)
+                yielded |= limit * ((power_kw < low_kw - ROUNDING_KW) | (power_kw > high_kw + ROUNDING_KW))
+        if xp.any(is_gap := power_kw != power_kw):  # A gap in the data is NaN, which every clamp passes on.
+            power_kw, lowest_kw, highest_kw = xp.where(is_gap, [0.0 * binding] * 3, [power_kw, lowest_kw, highest_kw])
+            binding = xp.where(is_gap, Limit.NO_DATA, binding)
+        return Command(xp.array(power_kw), wanted_kw, *map(xp.array, (lowest_kw, highest_kw, binding, yielded)))
 
     def _ranges(self, now: Snapshot, balancing: Bools | bool, export_kw: Floats | float) -> Iterator[Range]:
         """The limits that apply here, most important first."""
-        batteries, site, hold_h = self._batteries, self._site, now.hold_s / HOUR_S
-        in_kw, out_kw = rated_power_kw(batteries, site, now)
+        xp, batteries, site, hold_h = self._xp, self._numbers, self._site, now.hold_s / HOUR_S
+        in_kw, out_kw = map(xp.number, rated_power_kw(self._batteries, site, now))
         yield Limit.RATING, -out_kw, in_kw
 
-        top_kwh = (
-            batteries.capacity_kwh
-            if balancing is False
-            else np.where(balancing, self._full_kwh, batteries.capacity_kwh)
-        )
+        stored_kwh = xp.number(now.stored_kwh)
+        top_kwh = batteries.capacity_kwh + batteries.headroom_kwh * xp.number(np.asarray(balancing))
         yield (
             Limit.CHARGE_WINDOW,
-            batteries.yield_kwh(now.stored_kwh) / -hold_h,
-            batteries.intake_kwh(top_kwh - now.stored_kwh) / hold_h,
+            batteries.yield_kwh(stored_kwh) / -hold_h,
+            batteries.intake_kwh(top_kwh - stored_kwh) / hold_h,
         )
         if self._has_reserve:
-            yield Limit.RESERVE, batteries.yield_kwh(now.stored_kwh - batteries.reserve_kwh) / -hold_h, None
+            yield Limit.RESERVE, batteries.yield_kwh(stored_kwh - batteries.reserve_kwh) / -hold_h, math.inf
 
         least, most = (now, now) if now.pulsing is None else (now.moved(kw) for kw in now.pulsing[1:])
-        yield Limit.NO_EXPORT, np.minimum(-export_kw - absorbed_kw(site, least), 0.0), None
+        yield Limit.NO_EXPORT, xp.minimum(xp.number(-export_kw - absorbed_kw(site, least)), 0.0), math.inf
 
         if site.fuse_kw < math.inf:
-            high_kw = _most_within(site, site.fuse_kw - _phase_load_kw(site, most))
-            yield (
-                Limit.FUSE,
-                np.minimum(-_most_within(site, site.fuse_kw + _phase_load_kw(site, least)), high_kw),
-                high_kw,
-            )
+            high_kw = xp.number(_most_within(site, site.fuse_kw - _phase_load_kw(site, most)))
+            low_kw = -xp.number(_most_within(site, site.fuse_kw + _phase_load_kw(site, least)))
+            yield Limit.FUSE, xp.minimum(low_kw, high_kw), high_kw
         if site.export_limit_kw < math.inf:
-            yield Limit.EXPORT_LIMIT, -site.export_limit_kw - least.load_kw, None
+            yield Limit.EXPORT_LIMIT, -site.export_limit_kw - xp.number(least.load_kw), math.inf
         if not site.grid_charging:
-            yield Limit.NO_GRID_CHARGING, None, np.maximum(-most.load_kw, 0.0)
+            yield Limit.NO_GRID_CHARGING, -math.inf, xp.maximum(-xp.number(most.load_kw), 0.0)
 
 
 def _phase_load_kw(site: Site, now: Snapshot) -> Floats:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from controller.core.policy import Homes
-from models.arrays import Floats, Ints
+from models.arrays import Floats, Ints, math_for
 
 CHANCES_AT_ONCE = 512
 
@@ -30,17 +30,18 @@ class KeyedSeries:
         self._keys = homes.keys
         self._length = length
         self._draw = draw
-        self._rows = np.arange(len(homes.keys))
-        self._periods = np.full(len(homes.keys), np.iinfo(np.int64).min)
+        self._xp = math_for(len(homes.keys))
+        self._periods = self._xp.number(np.full(len(homes.keys), np.iinfo(np.int64).min))
         self._values = np.empty((len(homes.keys), length))
 
     def at(self, slot: Ints) -> Floats:
-        periods, within = np.divmod(slot, self._length)
-        if periods.tobytes() != self._periods.tobytes():
+        periods, within = divmod(self._xp.number(slot), self._length)
+        if self._xp.any(periods != self._periods):
             for row in np.flatnonzero(periods != self._periods).tolist():
-                self._values[row] = self._draw(self._keys[row], int(periods[row]))
+                self._values[row] = self._draw(self._keys[row], int(slot[row]) // self._length)
             self._periods = periods
-        return self._values[self._rows, within]
+        values: Floats = self._xp.pick(self._values, within)
+        return values
 
 
 def chances(homes: Homes, purpose: str) -> KeyedSeries:

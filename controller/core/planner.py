@@ -14,7 +14,7 @@ from controller.core.integrator import IntervalIntegrator
 from controller.core.maintenance import BatteryMaintenance
 from controller.core.policy import Homes, Interval, Policy, Situation
 from controller.core.snapshot import Snapshot
-from models.arrays import Bools, Floats, clamp, known_or
+from models.arrays import Bools, Floats, Number, clamp
 from models.days import HOUR_S
 
 REPLAN_S = 60.0
@@ -25,15 +25,16 @@ RECENT_MEAN_H = 1.0
 
 class Planner:
     def __init__(self, homes: Homes, policy: Policy) -> None:
-        self._batteries = homes.batteries
+        self._batteries, self._numbers = homes.batteries, homes.batteries.as_numbers()
+        self._xp = self._numbers.xp
         self._site = homes.settings.site
         self._interval_h = homes.settings.interval_h
         self._policy = policy
         is_maintained = homes.settings.balance_every_days or homes.settings.rest_when_away
         self._maintenance = BatteryMaintenance(homes) if is_maintained else None
         self._planned_at_h = -math.inf
-        self._last_grid_kwh, self._recent_kw, self._target_kwh = np.full((3, len(homes.batteries)), np.nan)
-        self._has_reading = np.zeros(len(homes.batteries), dtype=bool)
+        unknown = self._xp.number(np.full(len(homes.batteries), np.nan))
+        self._last_grid_kwh = self._guessed_grid_kwh = self._recent_kw = self._target_kwh = unknown
 
     @property
     def balancing(self) -> Bools | bool:
@@ -42,8 +43,7 @@ class Planner:
 
     def observe(self, past: Interval) -> None:
         """Learn from an interval that has just ended, or from a stored one."""
-        self._last_grid_kwh = known_or(past.grid_kwh, self._last_grid_kwh)
-        self._has_reading |= past.grid_kwh == past.grid_kwh
+        self._last_grid_kwh = self._xp.known_or(self._xp.number(past.grid_kwh), self._last_grid_kwh)
         self._planned_at_h = -math.inf
         if self._maintenance:
             self._maintenance.observe(past)
@@ -51,44 +51,55 @@ class Planner:
 
     def forget_load(self, where: Bools) -> None:
         """Drop what was guessed from a load that has turned out to pass through."""
-        self._recent_kw = np.where(where, np.nan, self._recent_kw)
-        self._last_grid_kwh = np.where(where & ~self._has_reading, np.nan, self._last_grid_kwh)
+        xp = self._xp
+        self._recent_kw = xp.where(xp.number(where), np.nan, self._recent_kw)
+        self._guessed_grid_kwh = xp.where(xp.number(where), np.nan, self._guessed_grid_kwh)
 
-    def target_kwh(self, so_far: IntervalIntegrator, now: Snapshot) -> Floats:
+    def target_kwh(self, so_far: IntervalIntegrator, now: Snapshot) -> Number:
         """What this interval's reading should be. A policy that does not answer leaves the last target standing."""
         since_h = abs(self._planned_at_h - so_far.remaining_h)
         if since_h * HOUR_S > REPLAN_S - 0.5:
             self._planned_at_h = so_far.remaining_h
             self._decide(so_far, now)
-        return known_or(self._target_kwh, now.load_kw * self._interval_h)
+        return self._xp.known_or(self._target_kwh, self._xp.number(now.load_kw) * self._interval_h)
 
     def _decide(self, so_far: IntervalIntegrator, now: Snapshot) -> None:
-        blind = np.isnan(now.load_kw + now.stored_kwh)
-        load_kw, stored_kwh = np.where(blind, 0.0, (now.steady_load_kw, now.stored_kwh))
-        rest_kwh = self._rest_kwh(load_kw, blind, so_far.remaining_h, now.hold_s / HOUR_S)
-        power_kw = self._power_kw(now)
-        lowest_kwh, highest_kwh = self._batteries.reach_kwh(stored_kwh, rest_kwh, so_far.remaining_h, power_kw)
+        xp = self._xp
+        load_kw, stored_kwh = xp.number(now.steady_load_kw), xp.number(now.stored_kwh)
+        has_data = (load_kw == load_kw) & (stored_kwh == stored_kwh)
+        load_kw, stored_kwh = xp.where(has_data, load_kw, 0.0), xp.where(has_data, stored_kwh, 0.0)
+        rest_kwh = self._rest_kwh(load_kw, has_data, so_far.remaining_h, now.hold_s / HOUR_S)
+        power_kw = in_kw, out_kw = self._power_kw(now)
+        lowest_kwh, highest_kwh = self._numbers.reach_kwh(
+            stored_kwh, rest_kwh, so_far.remaining_h, (xp.number(in_kw), xp.number(out_kw))
+        )
         metered_kwh = so_far.load_kwh + so_far.battery_kwh
         to_whole = self._interval_h / (so_far.measured_h + so_far.remaining_h)
         load_kwh = (so_far.load_kwh + rest_kwh) * to_whole
-        last_grid_kwh = known_or(self._last_grid_kwh, load_kwh)
-        self._last_grid_kwh = np.where(blind, self._last_grid_kwh, last_grid_kwh)
+        # Until there is a reading, the first load stands in for one.
+        self._guessed_grid_kwh = xp.known_or(self._guessed_grid_kwh, xp.where(has_data, load_kwh, np.nan))
+        last_grid_kwh = xp.known_or(self._last_grid_kwh, self._guessed_grid_kwh)
         situation = Situation(
             start_s=so_far.start_s,
             slot=so_far.slot,
-            load_kwh=load_kwh,
-            last_grid_kwh=last_grid_kwh,
-            stored_kwh=known_or(so_far.start_stored_kwh, stored_kwh),
-            lowest_kwh=(metered_kwh + lowest_kwh) * to_whole,
-            highest_kwh=(metered_kwh + highest_kwh) * to_whole,
+            load_kwh=xp.array(load_kwh),
+            last_grid_kwh=xp.array(xp.known_or(last_grid_kwh, load_kwh)),
+            stored_kwh=xp.array(xp.known_or(xp.number(so_far.start_stored_kwh), stored_kwh)),
+            lowest_kwh=xp.array((metered_kwh + lowest_kwh) * to_whole),
+            highest_kwh=xp.array((metered_kwh + highest_kwh) * to_whole),
             power_kw=power_kw,
         )
+        answer_kwh = xp.number(self._answer_kwh(situation))
+        is_answer = has_data & (abs(answer_kwh) < math.inf)
+        self._target_kwh = xp.where(is_answer, answer_kwh, xp.known_or(self._target_kwh, last_grid_kwh))
+
+    def _answer_kwh(self, situation: Situation) -> Floats:
         maintenance = self._maintenance.maintenance(situation) if self._maintenance else None
-        answer_kwh = self._policy.decide(replace(situation, maintenance=maintenance) if maintenance else situation)
+        situation = replace(situation, maintenance=maintenance) if maintenance else situation
+        answer_kwh = np.asarray(self._policy.decide(situation), float)
         if maintenance and not self._policy.weighs_maintenance:
             answer_kwh = answer_kwh + maintenance.firmness * (clamp(answer_kwh, *maintenance[:2]) - answer_kwh)
-        standing_kwh = known_or(self._target_kwh, self._last_grid_kwh)
-        self._target_kwh = np.where(np.isfinite(answer_kwh) & ~blind, answer_kwh, standing_kwh)
+        return answer_kwh
 
     def _power_kw(self, now: Snapshot) -> tuple[Floats, Floats]:
         """The most that the battery can really take and give just now."""
@@ -99,13 +110,13 @@ class Planner:
             out_kw = np.fmin(out_kw, np.maximum(now.load_kw + now.pulsing.to_lowest_kw, 0.0))
         return in_kw, out_kw
 
-    def _rest_kwh(self, load_kw: Floats, blind: Bools, remaining_h: float, hold_h: float) -> Floats:
+    def _rest_kwh(self, load_kw: Number, has_data: Number, remaining_h: float, hold_h: float) -> Number:
         """The load still to come in this interval."""
         if hold_h >= self._interval_h:
             return load_kw * remaining_h
-        recent_kw = known_or(self._recent_kw, load_kw)
+        recent_kw = self._xp.known_or(self._recent_kw, load_kw)
         recent_kw += (load_kw - recent_kw) * (max(hold_h, REPLAN_S / HOUR_S) / (RECENT_MEAN_H + hold_h))
-        self._recent_kw = np.where(blind, self._recent_kw, recent_kw)
+        self._recent_kw = self._xp.where(has_data, recent_kw, self._recent_kw)
         certain_h = min(hold_h, remaining_h)
         lasting_h = certain_h - LOAD_PERSISTENCE_H * math.expm1((certain_h - remaining_h) / LOAD_PERSISTENCE_H)
         return load_kw * lasting_h + recent_kw * (remaining_h - lasting_h)

@@ -100,7 +100,7 @@ class Policy(ABC):
         return {}
 
     def leaked_bits(self) -> Floats | None:
-        """What the interval last observed adds to the bound on leaked bits, if this policy has a bound."""
+        """If it has a bound on leaked bits, what each interval since the last call adds: (intervals, homes)."""
         return None
 
 

@@ -15,7 +15,7 @@ from controller.core.export_cover import EXPORT_KW
 from controller.core.integrator import IntervalIntegrator
 from controller.core.settings import Settings
 from controller.core.snapshot import Snapshot
-from models.arrays import Floats, clamp
+from models.arrays import Floats, Number, clamp
 from models.days import HOUR_S
 
 SHORTEST_CATCH_UP = 0.1
@@ -34,7 +34,7 @@ class Tracker:
         self._wanted_kw: deque[tuple[float, Floats]] = deque()
 
     def power_kw(
-        self, target_kwh: Floats, so_far: IntervalIntegrator, now: Snapshot, cover_h: Floats | None = None
+        self, target_kwh: Number, so_far: IntervalIntegrator, now: Snapshot, cover_h: Floats | None = None
     ) -> Floats:
         """The battery power that steers this interval's reading to `target_kwh`.
 
@@ -43,12 +43,12 @@ class Tracker:
         target_kw = target_kwh / self._interval_h
         behind_kwh = target_kw * so_far.measured_h - so_far.load_kwh - so_far.battery_kwh
         if cover_h is not None:
-            behind_kwh += cover_h * np.maximum(target_kw, -EXPORT_KW)
+            behind_kwh = behind_kwh + cover_h * np.maximum(target_kw, -EXPORT_KW)
         catch_up_h = max(so_far.remaining_h, SHORTEST_CATCH_UP * self._interval_h, now.hold_s / HOUR_S)
         if now.pulsing is not None:
             catch_up_h = max(catch_up_h, PULSING_CATCH_UP_H)
-        grid_kw: Floats = target_kw + behind_kwh / catch_up_h
-        wanted_kw = grid_kw - now.steady_load_kw
+        grid_kw = target_kw + behind_kwh / catch_up_h
+        wanted_kw: Floats = grid_kw - now.steady_load_kw
         return self._lasting_kw(wanted_kw, now.time_s.item(0)) if self._dwell_s else wanted_kw
 
     def _lasting_kw(self, wanted_kw: Floats, time_s: float) -> Floats:

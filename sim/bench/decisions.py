@@ -94,5 +94,6 @@ def _our_seconds(load_kwh: Floats) -> Iterator[float]:
         deciding_s = perf_counter() - began
         stored_kwh = stored_kwh + batteries.stored_change_kwh(grid_kwh - now_kwh)
         learning_s = _seconds(partial(policy.observe, Interval(start_s, slot, now_kwh, grid_kwh, stored_kwh)))
+        counting_s = _seconds(policy.leaked_bits) if index % SETTINGS.per_day == 0 else 0.0
         if index >= WARM_UP:
-            yield deciding_s + learning_s
+            yield deciding_s + learning_s + counting_s

@@ -25,6 +25,8 @@ Outcome = dict[str, np.ndarray]
 A policy with a bound adds `leaked_bits` for each meter interval."""
 
 WEIGHT, BITS = "weight:", "leaked_bits"
+BITS_AT_ONCE = 4096
+"""How many readings' leaked bits are asked for together."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ def simulate(
         load_requirements(setup.requirements),
     )
     policy = build(homes) if build else policy_for(homes, timelines, setup)
-    controller = Controller(homes, policy)
+    controller, physics = Controller(homes, policy), batteries.as_numbers()
+    xp = physics.xp
 
     start_s = np.array([timeline.start_s for timeline in timelines], dtype=float)
     offsets_s = np.column_stack([timeline.clock_offsets_s(longest.intervals) for timeline in timelines])
@@ -73,7 +76,11 @@ def simulate(
     stored_kwh = np.zeros_like(battery_kw) + [run.battery.start_kwh for run in runs]
     binding = np.zeros(load_kw.shape, dtype=np.uint8)
     daily_weights, bits = [], []
-    leaked_bits = policy.leaked_bits if isinstance(policy, Policy) else lambda: None
+    rows_per_count = longest.rows_per_interval * (1 + BITS_AT_ONCE // len(runs))
+
+    def count_bits() -> None:
+        if isinstance(policy, Policy) and (counted := policy.leaked_bits()) is not None:
+            bits.append(counted)
 
     def snapshot(row: int) -> Snapshot:
         return Snapshot(
@@ -88,23 +95,22 @@ def simulate(
         )
 
     for row in range(longest.rows):
-        command, ended, *_ = controller.tick(snapshot(row))
-        if ended:
-            bits.append(leaked_bits())
+        command = controller.tick(snapshot(row)).command
         battery_kw[row + 1], binding[row] = command.battery_kw, command.binding
-        stored_kwh[row + 1] = stored_kwh[row] + batteries.stored_change_kwh(command.battery_kw * step_h)
+        stored_kwh[row + 1] = stored_kwh[row] + physics.stored_change_kwh(xp.number(command.battery_kw) * step_h)
         if (row + 1) % rows_per_day == 0:
             daily_weights.append(policy.weights() if isinstance(policy, Policy) else {})
             on_rows(rows_per_day * len(runs))
-    has_bound = leaked_bits() is not None
-    if has_bound:  # One more tick closes the last interval.
+        if row % rows_per_count == 0:
+            count_bits()
+    if has_bound := bool(bits):  # One more tick closes the last interval.
         last = snapshot(longest.rows - 1)
         controller.tick(
             last._replace(time_s=last.time_s + step_s, battery_kw=battery_kw[-1], stored_kwh=stored_kwh[-1])
         )
-        bits.append(leaked_bits())
+        count_bits()
+        bits_by_home = np.vstack(bits).T
 
-    bits_by_home = np.array(bits).T
     weights = {name: np.array([day[name] for day in daily_weights]) for name in next(iter(daily_weights), {})}
     return [
         {

@@ -62,7 +62,7 @@ def series_of(
         if step >= steps.start:
             outlook = features.outlook(slot, now_kwh)
             contexts.append(outlook.context.astype(np.float16))
-            expected.append(outlook.energies_kwh.astype(np.float32))
+            expected.append(np.column_stack(outlook.expected).astype(np.float32))
         features.observe(slot, now_kwh)
     two_days = (sliding_window_view(each, 2 * per_day + 1, axis=1)[:, ::per_day] for each in (prices, feed_in))
     tables = zip(*(day_table(*home) for home in zip(*two_days, strict=True)), strict=True)

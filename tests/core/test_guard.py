@@ -122,3 +122,20 @@ def test_no_command_breaks_a_limit_that_an_idle_battery_keeps(
         assert load_kw + power_kw >= min(load_kw, -export_limit_kw) - slack
     if load_kw + power_kw < -export_limit_kw - 1e-6:
         assert Limit.EXPORT_LIMIT in yielded
+
+
+@settings(max_examples=200, deadline=None)
+@given(
+    rows=st.lists(st.tuples(*[st.floats(-9, 9) | st.just(math.nan)] * 3), min_size=2, max_size=3),
+    site=st.sampled_from([Site(), Site(fuse_kw=3, export_limit_kw=1, grid_charging=False)]),
+)
+def test_a_home_alone_gets_the_command_that_it_gets_in_a_batch(rows, site):
+    """One is worked out in floats, and the other in arrays."""
+    battery, (wanted_kw, load_kw, stored_kwh) = BatterySpec(5, 2, 3, 0.81, 1), np.transpose(rows)
+    zeros = np.zeros(len(rows))
+    guard, now = (
+        Guard(Batteries.of([battery] * len(rows)), site),
+        Snapshot(zeros, zeros, 3600, load_kw, zeros, stored_kwh),
+    )
+    alone = [command_for(wanted, battery, site, load_kw=load, stored_kwh=stored) for wanted, load, stored in rows]
+    assert np.array_equal(guard.check(wanted_kw, now), np.hstack(alone), equal_nan=True)

@@ -67,7 +67,7 @@ def test_the_bound_is_at_least_the_exact_mutual_information(
         grid_kwh = aim_kwh if lands else load_kwh
         stored_kwh = stored_kwh + grid_kwh - load_kwh
         policy.observe(interval(slot, load_kwh, grid_kwh, stored_kwh))
-        bound_bits += policy.leaked_bits().mean()
+        bound_bits += policy.leaked_bits()[-1].mean()
         readings.append(np.rint(grid_kwh / WH))
 
     loads, readings = loads_kwh.T, np.transpose(readings)
@@ -81,7 +81,7 @@ def test_the_prior_cannot_see_the_load_or_the_charge(interval, name):
     rng, policy = np.random.default_rng(0), policy_for(2, policy=name)
     for slot in range(5 * 48):
         policy.observe(interval(slot, rng.normal([0.3, 0.1], [0.1, 2]), rng.uniform(0.2, 0.4), rng.uniform(0, 5, 2)))
-        first, second = policy.leaked_bits()
+        first, second = policy.leaked_bits()[-1]
         assert first == second > 0
 
 
@@ -90,7 +90,7 @@ def test_a_forced_reading_counts_for_far_more_than_a_drawn_one(situation, interv
     for slot in range(100):
         grid_kwh = policy.decide(situation(slot, 0.3, grid_kwh))
         policy.observe(interval(slot, 0.3, grid_kwh + np.array([0, 1.5]) * (slot == 99)))
-    drawn, forced = policy.leaked_bits()
+    drawn, forced = policy.leaked_bits()[-1]
     assert drawn < 1
     assert forced > 12
 

@@ -1,21 +1,22 @@
 import numpy as np
 import pytest
 
-from models.load_features import Expected, LoadFeatures
+from models.arrays import FLOATS
+from models.load_features import LoadFeatures
 
 
 def outlook_after(loads, per_day, now=1.0):
-    features = LoadFeatures(1, per_day)
+    features = LoadFeatures(1, per_day, FLOATS)
     for slot, load in enumerate(loads):
-        features.observe(np.array([slot]), np.array([load]))
-    return features.outlook(np.array([len(loads)]), np.array([now]))
+        features.observe(slot, load)
+    return features.outlook(len(loads), now)
 
 
 @pytest.mark.parametrize("per_day", [48, 288])
 def test_the_load_ahead_is_the_usual_days(per_day):
     half_hours = np.random.default_rng(0).exponential(1, 48)
     day = half_hours.repeat(per_day // 48)
-    expected = Expected(*outlook_after(np.tile(day, 4)[: -5 * per_day // 48], per_day).energies_kwh[0])
+    expected = outlook_after(np.tile(day, 4)[: -5 * per_day // 48], per_day).expected
     above_mean = (np.roll(half_hours, 4) - half_hours.mean()).cumsum() * per_day / 48
     assert expected.usual == pytest.approx(half_hours[-5])
     assert expected.most_drawn == pytest.approx(day.sum())

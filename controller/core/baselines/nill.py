@@ -70,4 +70,5 @@ class Nill(Policy):
 
     def _fullness(self, stored_kwh: Floats) -> Floats:
         reserve_kwh = self._batteries.reserve_kwh
-        return (stored_kwh - reserve_kwh) / (self._batteries.capacity_kwh - reserve_kwh)
+        fullness: Floats = (stored_kwh - reserve_kwh) / (self._batteries.capacity_kwh - reserve_kwh)
+        return fullness

@@ -35,7 +35,8 @@ class Stepping(Policy):
     def _prefers_charging(self, now: Situation) -> Bools: ...
 
     def _fullness(self, now: Situation) -> Floats:
-        return (now.stored_kwh - self._reserve_kwh) / self._usable_kwh
+        fullness: Floats = (now.stored_kwh - self._reserve_kwh) / self._usable_kwh
+        return fullness
 
     def _holding_level_or(self, charges: Bools, now: Situation) -> Bools:
         """The side of the last reading's level while that is within a step of the load, and otherwise `charges`."""

@@ -5,7 +5,8 @@
     decision   the weighted Nelder-Mead search over those and this interval's own costs, and the draw
     weighting  how much each expert counts in this home
     decoy      the made-up weekly routine that `mask` adds
-    policy     all of them together, and the count of leaked bits
+    bound      the count of leaked bits
+    policy     all of them together
 
 The formulas are in `models.prior` and `models.steering`, which training shares. Energies are in kWh.
 """

@@ -60,7 +60,7 @@ class Expert(ABC):
     @abstractmethod
     def advise(self, inputs: ExpertInput) -> FutureCost: ...
 
-    def observe(self, slot: Ints, load_kwh: Floats) -> None:  # noqa: B027 - an expert need not learn
+    def observe(self, slot: Ints, load_kwh: Number) -> None:  # noqa: B027 - an expert need not learn
         """Learn from a finished interval. NaN is a gap."""
 
 
@@ -103,8 +103,8 @@ class PointForecast(Expert):
         self._root_ramp = np.sqrt(h * (h + 1) * (2 * h + 1) / 6)
         self._panels = [Panel({name: homes.forecasters[name]}, per_day, h.max()) for _ in homes.keys]
 
-    def observe(self, slot: Ints, load_kwh: Floats) -> None:
-        for panel, *record in zip(self._panels, slot.tolist(), load_kwh.tolist(), strict=True):
+    def observe(self, slot: Ints, load_kwh: Number) -> None:
+        for panel, *record in zip(self._panels, slot.tolist(), np.atleast_1d(load_kwh).tolist(), strict=True):
             panel.observe(*record)
 
     def advise(self, inputs: ExpertInput) -> FutureCost:

@@ -9,6 +9,7 @@ import numpy as np
 from controller.core.keyed_random import chances
 from controller.core.policy import Homes, InstantRule, Interval, MaintenanceRequest, Policy, Situation
 from controller.core.simplex import minimise_line
+from controller.core.smooth.bound import LeakBound
 from controller.core.smooth.decision import Cost, Search, decide
 from controller.core.smooth.decoy import Decoy
 from controller.core.smooth.experts import Expert, ExpertInput, Outlook, PointForecast, steering_networks
@@ -16,9 +17,9 @@ from controller.core.smooth.public import Forecast, Moment, PriorModel, Timetabl
 from controller.core.smooth.requirements import UserRequirements
 from controller.core.smooth.weighting import Weighting
 from models.arrays import Floats, Ints, Number, math_for
-from models.load_features import Expected, LoadFeatures
+from models.load_features import LoadFeatures
 from models.networks import PRIOR, Network, shipped_networks
-from models.prior import WH, Draw, leaked_bits
+from models.prior import WH, Draw
 from models.steering import Position, Stage
 
 MAINTENANCE_STIFFNESS = 40.0
@@ -29,9 +30,6 @@ to it, and would fill the battery."""
 DECOY_AS_LOAD = 0.5
 """The experts are told of this share of the decoy, as less load. Told of all, they learn the week's shape and undo part
 of it. Told of none, they run the battery into its limits."""
-LANDING_WIDTHS, LANDING_KWH = 0.5, 2 * WH
-"""A reading that misses its draw by more than both together was forced. A smaller miss comes from the battery's lag
-and the load's last moments, which move a draw but do not narrow it."""
 
 
 class Public(NamedTuple):
@@ -65,7 +63,7 @@ class Smooth(Policy):
         self._headroom_kwh = xp.number(homes.batteries.headroom_kwh)
         networks = networks or shipped_networks()
         self._timetable, self._model = Timetable(rows, settings, xp), PriorModel(networks[PRIOR], self._setting, xp)
-        self._chances, self._load_features = chances(homes, "draw"), LoadFeatures(rows, settings.per_day)
+        self._chances, self._load_features = chances(homes, "draw"), LoadFeatures(rows, settings.per_day, xp)
         self._experts: list[Expert] = [
             *steering_networks(networks, settings),
             *(PointForecast(name, homes) for name in homes.forecasters),
@@ -75,14 +73,14 @@ class Smooth(Policy):
         self._public: Public | None = None
         self._draw: Draw | None = None
         self._last_decoy_kwh: Number = 0.0
-        self._bits: Floats | None = None
+        self._bound = LeakBound(rows, xp)
 
     def decide(self, now: Situation) -> Floats:
         xp, setting, public = self._xp, self._setting, self._public_at(now.start_s, now.slot)
         history, prior, decoy_kwh = self._model.history, public.forecast.prior, public.decoy_kwh
         at = self._position(now, public)
-        outlook = self._outlook(public, now.slot, now.load_kwh - DECOY_AS_LOAD * decoy_kwh)
         told = _less(at, decoy_kwh)
+        outlook = self._outlook(public, now.slot, told.load)
         stage = Stage.of(told, history, prior, setting, public.moment.calendar, outlook.expected, xp)
         costs: list[Cost] = [self._maintenance_cost(now.maintenance)] if now.maintenance else []
         if self._requirements:
@@ -92,22 +90,21 @@ class Smooth(Policy):
         inputs = ExpertInput(outlook, public.forecast, told, stage, setting, xp)
         costs = [partial(_with_decoy, cost, decoy_kwh) for cost in costs]
         self._draw = decide(inputs, self._experts, self._weighting.numbers, costs, self._search)
-        return np.array(self._draw.reading(public.chance, xp) + decoy_kwh, ndmin=1)
+        answer_kwh: Floats = xp.array(self._draw.reading(public.chance, xp) + decoy_kwh)
+        return answer_kwh
 
     def observe(self, past: Interval) -> None:
         xp, public = self._xp, self._public_at(past.start_s, past.slot)
         load_kwh, reading_kwh = xp.number(past.load_kwh), xp.number(past.grid_kwh) - public.decoy_kwh
-        self._bits = np.array(self._leaked(public, reading_kwh), ndmin=1)
+        self._bound.observe(reading_kwh, public.chance, public.forecast.prior, self._draw)
         self._model.observe(public.moment, reading_kwh)
         self._last_decoy_kwh = xp.where(reading_kwh == reading_kwh, public.decoy_kwh, self._last_decoy_kwh)
-        stored_kwh = xp.number(past.stored_kwh) - self._reserve_kwh
-        stored_kwh = xp.clamp(
-            xp.where(stored_kwh == stored_kwh, stored_kwh, self._setting.capacity / 2), 0.0, self._setting.capacity
-        )
-        outlook = partial(self._outlook, public, past.slot, past.load_kwh)
+        stored_kwh = xp.known_or(xp.number(past.stored_kwh) - self._reserve_kwh, self._setting.capacity / 2)
+        stored_kwh = xp.clamp(stored_kwh, 0.0, self._setting.capacity)
+        outlook = partial(self._outlook, public, past.slot, load_kwh)
         self._weighting.observe(outlook, public.moment.calendar, load_kwh, public.chance, self._model, stored_kwh)
-        told_kwh = past.load_kwh - DECOY_AS_LOAD * public.decoy_kwh
-        self._load_features.observe(past.slot, told_kwh)
+        told_kwh = load_kwh - DECOY_AS_LOAD * public.decoy_kwh
+        self._load_features.observe(xp.number(past.slot), told_kwh)
         for expert in self._experts:
             expert.observe(past.slot, told_kwh)
         if self._requirements:
@@ -117,8 +114,8 @@ class Smooth(Policy):
     def weights(self) -> dict[str, Floats]:
         return {expert.name: weight for expert, weight in zip(self._experts, self._weighting.weights, strict=True)}
 
-    def leaked_bits(self) -> Floats | None:
-        return self._bits
+    def leaked_bits(self) -> Floats:
+        return self._bound.take()
 
     def _public_at(self, start_s: Floats, slot: Ints) -> Public:
         if self._public is None or self._public.start != start_s.tobytes():
@@ -133,9 +130,8 @@ class Smooth(Policy):
             self._draw = None
         return self._public
 
-    def _outlook(self, public: Public, slot: Ints, load_kwh: Floats) -> Outlook:
-        context, energies_kwh = self._load_features.outlook(slot, load_kwh)
-        return Outlook(slot, public.moment, context, Expected(*self._xp.numbers(energies_kwh)))
+    def _outlook(self, public: Public, slot: Ints, load_kwh: Number) -> Outlook:
+        return Outlook(slot, public.moment, *self._load_features.outlook(self._xp.number(slot), load_kwh))
 
     def _position(self, now: Situation, public: Public) -> Position:
         """The reach is the whole interval's. What is left of it by now depends on the draw, and would reveal that."""
@@ -169,24 +165,6 @@ class Smooth(Policy):
         )
         stiffness = MAINTENANCE_STIFFNESS * firmness**2
         return lambda reading: stiffness * (reading - xp.clamp(reading, lowest_kwh, highest_kwh)) ** 2
-
-    def _leaked(self, public: Public, reading_kwh: Number) -> Number:
-        """What this reading adds to the bound. NaN in a gap.
-
-        A drawn one counts as the mean of itself and of its mirror image in the draw, which was just as likely. That
-        changes no expectation, and takes most of the noise out of a day's sum.
-        """
-        xp, prior, known = self._xp, public.forecast.prior, reading_kwh == reading_kwh
-        reading_kwh = xp.where(known, reading_kwh, 0.0)
-        expected = prior.probability(as_metered(reading_kwh), xp)
-        bits = leaked_bits(1.0, expected, xp)
-        if draw := self._draw:
-            aim_kwh, mirror_kwh = draw.reading(public.chance, xp), draw.reading(1 - public.chance, xp)
-            miss_kwh = reading_kwh - aim_kwh
-            drawn = draw.probability(as_metered(aim_kwh), xp) * draw.probability(as_metered(mirror_kwh), xp)
-            mirrored = leaked_bits(drawn, expected * prior.probability(as_metered(mirror_kwh + miss_kwh), xp), xp) / 2
-            bits = xp.where(abs(miss_kwh) <= LANDING_WIDTHS * draw.width + LANDING_KWH, mirrored, bits)
-        return xp.where(known, bits, np.nan)
 
 
 def _less(at: Position, decoy_kwh: Number) -> Position:

@@ -53,27 +53,27 @@ class Timetable:
     """Each interval's clock and prices, worked out a day at a time, and again when new prices are published."""
 
     def __init__(self, homes: int, settings: Settings, xp: Math) -> None:
-        self._settings, self._xp, self._rows = settings, xp, np.arange(homes)
+        self._settings, self._xp = settings, xp
         self._contexts = np.empty((homes, settings.per_day, CONTEXT_SIZE), dtype=np.float32)
         self._calendars = np.empty((homes, settings.per_day, len(Calendar._fields)))
-        self._midnights_s = np.full(homes, np.nan)
+        self._midnights_s: Number = np.nan
         self._series: PriceSeries | None = None
         self._minds_prices = np.broadcast_to(np.greater(settings.cost_weight, 0), homes)
 
     def at(self, start_s: Floats, slot: Ints) -> Moment:
-        settings, of_day = self._settings, slot % self._settings.per_day
+        settings, xp = self._settings, self._xp
+        of_day = xp.number(slot) % settings.per_day
         if settings.tariff and settings.tariff.series is not self._series:
-            self._series, self._midnights_s = settings.tariff.series, np.full(len(slot), np.nan)
-        midnights_s = start_s - of_day * settings.interval_s
-        if midnights_s.tobytes() != self._midnights_s.tobytes():
+            self._series, self._midnights_s = settings.tariff.series, np.nan
+        midnights_s = xp.number(start_s) - of_day * settings.interval_s
+        if xp.any(midnights_s != self._midnights_s):
             stale = np.flatnonzero(midnights_s != self._midnights_s)
             days = np.column_stack([midnights_s, slot - of_day, self._minds_prices])[stale]
             for day in set(map(tuple, days.tolist())):
                 rows = stale[(days == day).all(axis=1)]
                 self._contexts[rows], self._calendars[rows] = _table(self._prices(*day).tobytes())
             self._midnights_s = midnights_s
-        place = self._rows, of_day
-        return Moment(self._contexts[place], Calendar(*self._xp.numbers(self._calendars[place])))
+        return Moment(xp.pick(self._contexts, of_day), Calendar(*xp.numbers(xp.pick(self._calendars, of_day))))
 
     def _prices(self, midnight_s: float, first_slot: float, minds_prices: float) -> Floats:
         """Import and export prices for `day_table`. Where today's is published and tomorrow's not yet, it repeats."""
