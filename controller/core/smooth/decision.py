@@ -30,7 +30,9 @@ def decide(
     weights: Sequence[Number],
     costs: Sequence[Cost] = (),
     search: Search = minimise_line,
+    zero: Number = 0.0,
 ) -> Draw:
+    """`zero` is the reading at which the meter turns from export to import. A decoy moves it."""
     at, xp = inputs.at, inputs.xp
     stiffness, centre, import_slope, export_slope = inputs.stage
     future_stiffness = future_pull = width = 0.0
@@ -45,7 +47,8 @@ def decide(
 
     def objective(reading: Number) -> Number:
         now, later = reading - centre, reading - future_centre
-        value = stiffness * now * now + future_stiffness * later * later + mean_slope * reading + kink * abs(reading)
+        value = stiffness * now * now + future_stiffness * later * later
+        value += mean_slope * reading + kink * abs(reading - zero)
         for cost in costs:
             value += stiffness * cost(reading)
         return value

@@ -66,7 +66,8 @@ class Decoy:
     def at(self, slot: Ints, past: MeterHistory, prior: Prior, calendar: Calendar) -> tuple[Floats, Floats]:
         """The energy to add to the reading, and the factor on the draw's width.
 
-        Nothing secret may enter here: the prior is shifted by the decoy, and the bound rests on that.
+        Nothing secret may enter here: the prior is shifted by the decoy, and the bound rests on that. `past` is of
+        what the meter really read, since a reading less a large decoy would look like an export.
         """
         prices_differ = abs(calendar.buy - calendar.worth) > LEAST_PRICE_GAP
         has_savings = prices_differ | (past.exported > LEAST_EXPORT_SHARE * past.size)

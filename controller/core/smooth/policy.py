@@ -13,7 +13,7 @@ from controller.core.smooth.bound import LeakBound
 from controller.core.smooth.decision import Cost, Search, decide
 from controller.core.smooth.decoy import Decoy
 from controller.core.smooth.experts import Expert, ExpertInput, Outlook, PointForecast, steering_networks
-from controller.core.smooth.public import Forecast, Moment, PriorModel, Timetable, as_metered, setting_of
+from controller.core.smooth.public import Forecast, MeterModel, Moment, PriorModel, Timetable, as_metered, setting_of
 from controller.core.smooth.requirements import UserRequirements
 from controller.core.smooth.weighting import Weighting
 from models.arrays import Floats, Ints, Number, math_for
@@ -63,6 +63,7 @@ class Smooth(Policy):
         self._headroom_kwh = xp.number(homes.batteries.headroom_kwh)
         networks = networks or shipped_networks()
         self._timetable, self._model = Timetable(rows, settings, xp), PriorModel(networks[PRIOR], self._setting, xp)
+        self._meter = MeterModel(self._setting, xp)
         self._chances, self._load_features = chances(homes, "draw"), LoadFeatures(rows, settings.per_day, xp)
         self._experts: list[Expert] = [
             *steering_networks(networks, settings),
@@ -89,7 +90,7 @@ class Smooth(Policy):
             costs.append(partial(self._requirements.cost, at))
         inputs = ExpertInput(outlook, public.forecast, told, stage, setting, xp)
         costs = [partial(_with_decoy, cost, decoy_kwh) for cost in costs]
-        self._draw = decide(inputs, self._experts, self._weighting.numbers, costs, self._search)
+        self._draw = decide(inputs, self._experts, self._weighting.numbers, costs, self._search, -decoy_kwh)
         answer_kwh: Floats = xp.array(self._draw.reading(public.chance, xp) + decoy_kwh)
         return answer_kwh
 
@@ -98,6 +99,8 @@ class Smooth(Policy):
         load_kwh, reading_kwh = xp.number(past.load_kwh), xp.number(past.grid_kwh) - public.decoy_kwh
         self._bound.observe(reading_kwh, public.chance, public.forecast.prior, self._draw)
         self._model.observe(public.moment, reading_kwh)
+        if self._decoy:
+            self._meter.observe(public.moment, xp.number(past.grid_kwh))
         self._last_decoy_kwh = xp.where(reading_kwh == reading_kwh, public.decoy_kwh, self._last_decoy_kwh)
         stored_kwh = xp.known_or(xp.number(past.stored_kwh) - self._reserve_kwh, self._setting.capacity / 2)
         stored_kwh = xp.clamp(stored_kwh, 0.0, self._setting.capacity)
@@ -123,7 +126,7 @@ class Smooth(Policy):
             prior, features = self._model.forecast(moment)
             decoy_kwh = 0.0
             if self._decoy:
-                added_kwh, factor = map(xp.number, self._decoy.at(slot, self._model.history, prior, moment.calendar))
+                added_kwh, factor = map(xp.number, self._decoy.at(slot, self._meter.history, prior, moment.calendar))
                 decoy_kwh, prior = as_metered(added_kwh), prior._replace(width=prior.width * factor)
             chance = xp.number(self._chances.at(start_s.astype(np.int64) // self._settings.interval_s))
             self._public = Public(start_s.tobytes(), moment, Forecast(prior, features), decoy_kwh, chance)

@@ -95,24 +95,32 @@ def _table(prices: bytes) -> tuple[Floats, Floats]:
     return day_table(*np.frombuffer(prices).reshape(2, -1))
 
 
-class PriorModel:
-    """Follows one meter for each home, and predicts its next reading."""
+class MeterModel:
+    """Follows one meter for each home."""
+
+    def __init__(self, setting: Setting, xp: Math) -> None:
+        self._setting, self._xp = setting, xp
+        self.history = MeterHistory(*[0.0 * setting.capacity] * len(MeterHistory._fields))
+
+    def observe(self, moment: Moment, reading: Number) -> None:
+        """A gap changes nothing."""
+        xp, known = self._xp, reading == reading
+        after = self.history.after(as_metered(xp.where(known, reading, 0.0)), self._setting, moment.calendar, xp)
+        self.history = MeterHistory(*xp.where(known, after, self.history))
+
+
+class PriorModel(MeterModel):
+    """Also predicts the next reading. It deals in readings less any decoy."""
 
     def __init__(self, network: Network, setting: Setting, xp: Math) -> None:
-        self._network, self._setting, self._xp = network, setting, xp
-        self.history = MeterHistory(*[0.0 * setting.capacity] * len(MeterHistory._fields))
+        super().__init__(setting, xp)
+        self._network = network
 
     def forecast(self, moment: Moment) -> Forecast:
         setting, xp = self._setting, self._xp
         features = xp.features(self.history.features(setting, moment.calendar))
         outputs = xp.numbers(self._network(np.concatenate([moment.context, features], axis=1)))
         return Forecast(Prior.of(outputs, self.history, setting, moment.calendar, xp), features)
-
-    def observe(self, moment: Moment, reading: Number) -> None:
-        """Take in a reading as the meter reports it, less any decoy. A gap changes nothing."""
-        xp, known = self._xp, reading == reading
-        after = self.history.after(as_metered(xp.where(known, reading, 0.0)), self._setting, moment.calendar, xp)
-        self.history = MeterHistory(*xp.where(known, after, self.history))
 
 
 def as_metered(reading: Number) -> Number:

@@ -1,6 +1,7 @@
 import numpy as np
 
 from controller.core.battery import Batteries, BatterySpec
+from controller.core.policies import build_policy
 from controller.core.policy import Homes
 from controller.core.settings import Settings
 from controller.core.smooth.decoy import Decoy
@@ -61,3 +62,16 @@ def test_strength_buys_roughness():
     ]
     assert steps_kwh == sorted(steps_kwh)
     assert steps_kwh[2] > 3 * steps_kwh[0]
+
+
+def test_a_decoy_larger_than_the_load_is_not_taken_for_solar(monkeypatch, interval):
+    """The reading less the decoy is then often negative, though the meter never runs backwards."""
+    savings, size_kwh = [], Decoy._size_kwh
+    monkeypatch.setattr(Decoy, "_size_kwh", lambda *args: savings.append(args[-1]) or size_kwh(*args))
+    policy = build_policy(homes_with([1, 2], interval_s=1800))
+    for slot in range(7 * 48):
+        grid_kwh = np.array([3.0, -1.0 if 20 <= slot % 48 < 28 else 3.0])
+        policy.observe(interval(slot, grid_kwh, grid_kwh))
+    without_solar, with_solar = np.transpose(savings[48:])
+    assert not without_solar.any()
+    assert with_solar.all()
