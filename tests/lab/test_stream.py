@@ -14,8 +14,8 @@ SLOW_RISE = NonNegative(lambda path: 1 - np.diff(path.y))
 
 
 def test_the_example_in_the_docs_prints_what_it_says(capsys):
-    page = (Path(__file__).parents[2] / "docs/requirements.md").read_text(encoding="utf-8")
-    code, output = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    page = (Path(__file__).parents[2] / "docs/research.md").read_text(encoding="utf-8")
+    code, output = re.findall(r"```\w+\n(.*?)```", page.partition("## Requirements")[2], re.DOTALL)
     exec(code, {})
     assert capsys.readouterr().out == output
 

@@ -228,7 +228,7 @@ def test_the_import_paths_of_release_0_2_still_work(write_homes):
 
 
 def test_the_documented_examples_run_from_outside_the_checkout(sim, write_homes):
-    page = (CHECKOUT / "docs/research.md").read_text()
+    page = (CHECKOUT / "docs/research.md").read_text().partition("## Requirements")[0]
     script, *classes = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     write_homes(1, days=7, name="home.csv")
     Path("my.py").write_text("\n".join(classes))
