@@ -36,6 +36,7 @@ class Math(NamedTuple):
 
     maximum: Callable[[Number, Number], Number]
     minimum: Callable[[Number, Number], Number]
+    clamp: Callable[[Number, Number, Number], Number]
     where: Callable[[Number, Number, Number], Number]
     exp: Callable[[Number], Number]
     log: Callable[[Number], Number]
@@ -53,9 +54,6 @@ class Math(NamedTuple):
     pick: Callable[[Any, Number], Any]
     """From a table of (homes, entries, ...), each home's own entry."""
 
-    def clamp(self, value: Number, low: Number, high: Number) -> Number:
-        return self.minimum(self.maximum(value, low), high)
-
     def known_or(self, value: Number, fallback: Number) -> Number:
         return self.where(value == value, value, fallback)
 
@@ -66,7 +64,8 @@ class Math(NamedTuple):
     def of_arrays(cls, xp: ModuleType) -> "Math":
         """From `numpy` or `jax.numpy`."""
         return cls(
-            *(xp.maximum, xp.minimum, xp.where, xp.exp, xp.log, xp.sinh, xp.arcsinh, xp.any),
+            *(xp.maximum, xp.minimum, lambda value, low, high: xp.minimum(xp.maximum(value, low), high)),
+            *(xp.where, xp.exp, xp.log, xp.sinh, xp.arcsinh, xp.any),
             number=lambda values: values,
             numbers=lambda values: tuple(values.T),
             features=lambda numbers: xp.arcsinh(xp.array(numbers, dtype=xp.float32).T),
@@ -75,10 +74,16 @@ class Math(NamedTuple):
         )
 
 
+def _clamp_float(value: float, low: float, high: float) -> float:
+    value = value if value >= low or value != value else low
+    return value if value <= high or value != value else high
+
+
 ARRAYS = Math.of_arrays(np)
 FLOATS = Math(
     lambda a, b: a if a >= b or a != a else b,
     lambda a, b: a if a <= b or a != a else b,
+    _clamp_float,
     lambda condition, a, b: a if condition else b,
     *(math.exp, math.log, math.sinh, math.asinh, bool),
     number=np.ndarray.item,

@@ -12,8 +12,12 @@ class Int8Model:
     def __init__(self, content: bytes) -> None:
         self._interpreter = Interpreter(model_content=content, num_threads=1)
         (inputs,), (outputs,) = self._interpreter.get_input_details(), self._interpreter.get_output_details()
-        self._input, self._output = inputs["index"], outputs["index"]
-        self._input_scale, self._input_zero = inputs["quantization"]
+        self._input = inputs["index"]
+        self._input_view, self._output_view = (self._interpreter.tensor(each["index"]) for each in (inputs, outputs))
+        # NumPy converts a plain number again in each call.
+        self._scale, self._zero, *self._code_range = (
+            np.array(each, np.float32) for each in (*inputs["quantization"], -128, 127)
+        )
         scale, zero_point = outputs["quantization"]
         self._output_values = (np.r_[0:128, -128:0] - zero_point) * scale  # indexed by the signed code
         self._rows = 0
@@ -24,8 +28,7 @@ class Int8Model:
             interpreter.resize_tensor_input(self._input, inputs.shape)
             interpreter.allocate_tensors()
             self._rows = len(inputs)
-        codes = clamp(np.rint(inputs / self._input_scale) + self._input_zero, -128.0, 127.0)
-        interpreter.set_tensor(self._input, codes.astype(np.int8))
+        self._input_view()[:] = clamp(np.rint(inputs / self._scale) + self._zero, *self._code_range)
         interpreter.invoke()
-        outputs: Floats = self._output_values.take(interpreter.get_tensor(self._output))
+        outputs: Floats = self._output_values.take(self._output_view())
         return outputs

@@ -38,7 +38,6 @@ TRENDS = (
     *((SPIKE, hours) for hours in (1008, 168, 24)),
 )
 """The running means: (which signal, hours remembered)."""
-TREND_SIGNALS, TREND_HOURS = map(np.array, zip(*TRENDS, strict=True))
 SCALE, MEAN_LOAD = 0, 1
 RECENT_INTERVALS = 4
 
@@ -96,12 +95,10 @@ class LoadFeatures:
     def __init__(self, homes: int, per_day: int, xp: Math = ARRAYS) -> None:
         self._per_day, self._rows, self._xp = per_day, np.arange(homes), xp
         self._least_scale_kwh = LEAST_SCALE_KW * 24 / per_day
-        self._trend_memory = np.maximum(TREND_HOURS * per_day / 24, 1.0)
-        self._seen = np.zeros((homes, 1))
-        self._running = np.zeros((homes, len(TRENDS) + RECENT_INTERVALS))
-        self._trends, self._recent = np.hsplit(self._running, [len(TRENDS)])
-        self._trends[:, SCALE] = FIRST_SCALE_KW * 24 / per_day
-        self._scale_kwh = self._trends[:, SCALE].copy()
+        self._trend_memories = [(signal, max(hours * per_day / 24, 1.0)) for signal, hours in TRENDS]
+        self._seen = zero = xp.number(np.zeros(homes))
+        self._trends, self._recent = [zero] * len(TRENDS), [zero] * RECENT_INTERVALS
+        self._scale_kwh = self._trends[SCALE] = zero + FIRST_SCALE_KW * 24 / per_day
 
         self._day = np.full(homes, -1)
         self._today_kwh = np.full((homes, per_day), np.nan)
@@ -119,24 +116,25 @@ class LoadFeatures:
         self._move_to(slot)
         classes = CLASSES[self._bin, LEVEL_EDGES.searchsorted(load_kwh / self._expected.scale)]
         following = (self._xp.pick(self._following, each) for each in classes.T)
-        return LoadOutlook(np.concatenate([self._context, *following], axis=1), self._expected)
+        return LoadOutlook(np.concatenate([*self._context, *following], axis=1), self._expected)
 
     def observe(self, slot: Number, load_kwh: Number) -> None:
         """Take in one interval. A gap changes nothing."""
         self._move_to(slot)
-        self._slot, expected = np.nan, self._expected
+        xp, expected, self._slot = self._xp, self._expected, np.nan
         self._today_kwh[self._rows, self._of_day] = load_kwh
         change_kwh, surprise_kwh = load_kwh - expected.last, load_kwh - expected.usual
         spike_kwh = change_kwh * change_kwh / (expected.scale + abs(change_kwh) / 8)
-        signals_kwh = abs(load_kwh), load_kwh, abs(change_kwh), abs(surprise_kwh), surprise_kwh, spike_kwh
-        signals = np.array(signals_kwh).reshape(len(signals_kwh), -1).T
-        known = self._xp.array(load_kwh == load_kwh)[:, None]
-        rates = np.minimum(self._seen + 1.0, self._trend_memory)  # The first values count equally.
-        trends = self._trends + (signals.take(TREND_SIGNALS, 1) - self._trends) / rates
-        recent = signals[:, LOAD, None], self._recent[:, :-1]
-        np.copyto(self._running, np.concatenate([trends, *recent], axis=1), where=known)
-        self._seen += known
-        self._scale_kwh = np.maximum(self._trends[:, SCALE], self._least_scale_kwh)
+        signals = abs(load_kwh), load_kwh, abs(change_kwh), abs(surprise_kwh), surprise_kwh, spike_kwh
+        known, count = load_kwh == load_kwh, self._seen + 1
+        trends = [
+            mean + (signals[signal] - mean) / xp.minimum(memory, count)  # The first values count equally.
+            for mean, (signal, memory) in zip(self._trends, self._trend_memories, strict=True)
+        ]
+        self._trends = xp.where(known, trends, self._trends)
+        self._recent = xp.where(known, [load_kwh, *self._recent[:-1]], self._recent)
+        self._seen = self._seen + known
+        self._scale_kwh = xp.maximum(self._trends[SCALE], self._least_scale_kwh)
 
     def _move_to(self, slot: Number) -> None:
         xp = self._xp
@@ -150,15 +148,15 @@ class LoadFeatures:
             self._day = xp.array(day)
             self._lay_out_day(rows)
         self._bin = self._of_day * BINS // self._per_day
-        energies_kwh = np.concatenate([xp.pick(self._windows_kwh, self._bin), self._running], axis=1)
-        scale_kwh, days = (
-            xp.number(self._scale_kwh),
-            xp.minimum(xp.number(self._seen[:, 0]) / self._per_day, SETTLED_DAYS),
-        )
-        context = energies_kwh.T * (2 / scale_kwh), xp.array(days)[None]
-        self._context = np.arcsinh(np.concatenate(context, dtype=np.float32)).T
-        running, sums_kwh = xp.numbers(self._running), xp.numbers(xp.pick(self._sums_kwh, self._bin))
-        self._expected = Expected(scale_kwh, running[MEAN_LOAD], running[len(TRENDS)], *sums_kwh)
+        per_scale, days = 2 / self._scale_kwh, xp.minimum(self._seen / self._per_day, SETTLED_DAYS)
+        windows = np.arcsinh(xp.pick(self._windows_kwh, self._bin).T * per_scale, dtype=np.float32).T
+        self._context = windows, xp.features([*[each * per_scale for each in (*self._trends, *self._recent)], days])
+        sums_kwh = xp.numbers(xp.pick(self._sums_kwh, self._bin))
+        self._expected = Expected(self._scale_kwh, self._trends[MEAN_LOAD], self._recent[0], *sums_kwh)
+
+    def _column(self, values: Number, rows: Ints) -> Floats:
+        column: Floats = self._xp.array(values)[rows, None]
+        return column
 
     def _learn_day(self, rows: Ints) -> None:
         """Take the day that has ended into the profiles and classes of those homes."""
@@ -166,7 +164,7 @@ class LoadFeatures:
         by_bin_kwh = self._today_kwh[rows].repeat(parts, axis=1).reshape(len(rows), BINS, -1).mean(axis=2)
         self._today_kwh[rows] = np.nan
         known = by_bin_kwh == by_bin_kwh
-        mean_kwh = self._trends[rows, MEAN_LOAD, None]
+        mean_kwh = self._column(self._trends[MEAN_LOAD], rows)
         days = self._days_seen[rows]
         before = np.where(days, self._profiles[rows], mean_kwh[..., None] * IS_LEVEL)
         usual_kwh = before[..., USUAL]
@@ -185,7 +183,7 @@ class LoadFeatures:
         ahead_kwh = sums_kwh.take(np.arange(BINS)[:, None] + FOLLOWING_BINS, axis=1, mode="clip") - sums_kwh[:, :, None]
         followed_kwh = (ahead_kwh / FOLLOWING_BINS[:, None]).reshape(len(rows), BINS, -1)
         outcomes = np.dstack([known, followed_kwh * known[..., None]])
-        classes = CLASSES[np.arange(BINS), LEVEL_EDGES.searchsorted(load_kwh / self._scale_kwh[rows, None])]
+        classes = CLASSES[np.arange(BINS), LEVEL_EDGES.searchsorted(load_kwh / self._column(self._scale_kwh, rows))]
         members = np.zeros((len(rows), BINS, CLASSES.max() + 1))
         np.put_along_axis(members, classes, 1.0, axis=2)
         kept = 1 - known.mean(axis=1)[:, None, None] / CLASS_MEMORY_DAYS
@@ -206,11 +204,11 @@ class LoadFeatures:
         ahead_kwh = sliding_window_view(drawn_kwh, BINS + 1, axis=1) - drawn_kwh[:, :BINS, None]
         above_kwh = ahead_kwh - ahead_kwh[..., -1:] * np.linspace(0, 1, BINS + 1)
         extremes = [extreme(each, axis=2) for each in (ahead_kwh, above_kwh) for extreme in (np.max, np.min)]
-        above_kwh[..., -1] = ahead_kwh[..., -1] - self._trends[rows, MEAN_LOAD, None] * self._per_day
+        above_kwh[..., -1] = ahead_kwh[..., -1] - self._column(self._trends[MEAN_LOAD], rows) * self._per_day
         checkpoints_kwh = above_kwh[..., CHECKPOINTS_H * BINS // 24]
         self._sums_kwh[rows] = np.dstack([profiles[:, :BINS, USUAL], *extremes, above_kwh.mean(2), checkpoints_kwh])
 
         counts, followed_kwh = np.split(self._class_sums[rows], [1], axis=2)
         self._following[rows] = np.arcsinh(
-            2 * followed_kwh / (counts + CLASS_PRIOR) / self._scale_kwh[rows, None, None]
+            2 * followed_kwh / (counts + CLASS_PRIOR) / self._column(self._scale_kwh, rows)[..., None]
         )
