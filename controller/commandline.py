@@ -1,6 +1,6 @@
 """The frame that `loadveil` and `sim` share: subcommands, loaded on demand, and the exit statuses.
 
-A subcommand is a `Command`, or a module with `add_arguments(parser)` and `run(args)`, imported only if chosen.
+A subcommand is a `Subcommand`, or a module with `add_arguments(parser)` and `run(args)`, imported only if chosen.
 """
 
 import argparse
@@ -21,7 +21,7 @@ EXTRA_WITH_MODULE = {
 NOT_ON_A_GATEWAY = ("defusedxml", "fastexcel", "jinja2", "polars", "sklearn", "threadpoolctl", "tqdm")
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     summary: str
     add_arguments: Callable[[argparse.ArgumentParser], None]
     run: Callable[[argparse.Namespace], int | None]
@@ -35,7 +35,7 @@ class PrintVersion(argparse.Action):
         parser.exit()
 
 
-def dispatch(program: str, package: str, commands: Mapping[str, Command | str], argv: Sequence[str] | None) -> int:
+def dispatch(program: str, package: str, commands: Mapping[str, Subcommand | str], argv: Sequence[str] | None) -> int:
     """Run the subcommand that `argv` names and return the exit status. A text is the summary of a module."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A terminal that has no "²" still gets the figures.

@@ -16,7 +16,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from controller.commandline import Command, dispatch
+from controller.commandline import Subcommand, dispatch
 from controller.errors import InputError, RunError
 
 DEFAULT_CONFIG = Path("/etc/loadveil/config.toml")
@@ -316,26 +316,28 @@ def _support(args: argparse.Namespace) -> None:
 
 
 COMMANDS = {
-    "init": Command("Write a first config.", _init_arguments, _init),
-    "check": Command("List every mistake in the config. Needs no device.", _config_option, _check),
-    "probe": Command("Read the devices, and name the cause if that fails. Writes nothing.", _probe_arguments, _probe),
-    "commission": Command(
+    "init": Subcommand("Write a first config.", _init_arguments, _init),
+    "check": Subcommand("List every mistake in the config. Needs no device.", _config_option, _check),
+    "probe": Subcommand(
+        "Read the devices, and name the cause if that fails. Writes nothing.", _probe_arguments, _probe
+    ),
+    "commission": Subcommand(
         "Charge and discharge a little, to measure sign, scale and lag.", _commission_arguments, _commission
     ),
-    "run": Command("Run the gateway service.", _config_option, _run),
-    "status": Command("Say whether the home is protected now, and why.", _status_arguments, _status),
-    "events": Command(
+    "run": Subcommand("Run the gateway service.", _config_option, _run),
+    "status": Subcommand("Say whether the home is protected now, and why.", _status_arguments, _status),
+    "events": Subcommand(
         "List faults, pauses, reloads and starts, with their times and causes.", _events_arguments, _events
     ),
-    "pause": Command("Leave the battery to its own controller until `resume`.", _config_option, _pause),
-    "resume": Command("End a pause.", _config_option, _resume),
-    "release": Command("Hand the battery back to its own controller.", _release_arguments, _release),
-    "export": Command("Write the history as CSV, for `sim replay` and `sim audit`.", _export_arguments, _export),
-    "learn": Command("Give a new gateway a history to start from.", _learn_arguments, _learn),
-    "backup": Command("Write the config, profiles and whole state to one file.", _backup_arguments, _backup),
-    "restore": Command("Bring a bare gateway to where a backup was made.", _restore_arguments, _restore),
-    "rollback": Command("Go back to the version before the last upgrade.", _rollback_arguments, _rollback),
-    "support": Command(
+    "pause": Subcommand("Leave the battery to its own controller until `resume`.", _config_option, _pause),
+    "resume": Subcommand("End a pause.", _config_option, _resume),
+    "release": Subcommand("Hand the battery back to its own controller.", _release_arguments, _release),
+    "export": Subcommand("Write the history as CSV, for `sim replay` and `sim audit`.", _export_arguments, _export),
+    "learn": Subcommand("Give a new gateway a history to start from.", _learn_arguments, _learn),
+    "backup": Subcommand("Write the config, profiles and whole state to one file.", _backup_arguments, _backup),
+    "restore": Subcommand("Bring a bare gateway to where a backup was made.", _restore_arguments, _restore),
+    "rollback": Subcommand("Go back to the version before the last upgrade.", _rollback_arguments, _rollback),
+    "support": Subcommand(
         "Write a file for a bug report, without readings, keys or passwords.", _support_arguments, _support
     ),
 }
