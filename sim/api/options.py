@@ -2,10 +2,12 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from difflib import get_close_matches
+from keyword import iskeyword
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -19,44 +21,45 @@ TAKE_OBJECTS = ("policy", "forecaster", "requirement", "attack")
 SEVERAL = (list, tuple, range, np.ndarray)
 
 
-class Keywords(argparse.ArgumentParser):
-    """`--capacity-kwh 10` is `capacity_kwh=10`, and an option that may repeat takes a list."""
+class Keyword(NamedTuple):
+    """One of a command's options. As a keyword, one that may repeat takes a list."""
 
-    def __init__(self, function: str, *definitions: Any) -> None:
-        super().__init__(function, add_help=False)
-        for add_arguments in definitions:
-            add_arguments(self)
+    action: argparse.Action
+    repeats: bool
 
-    @property
-    def actions(self) -> dict[str, argparse.Action]:
-        flags = {action.option_strings[0]: action for action in self._actions if action.option_strings}
-        return {"from_" if flag == "--from" else flag[2:].replace("-", "_"): each for flag, each in flags.items()}
 
-    def parse_keywords(self, keywords: Mapping[str, Any]) -> argparse.Namespace:
-        args = self.parse_args([])
-        for name, value in keywords.items():
-            if (action := self.actions.get(name)) is None:
-                nearest = get_close_matches(name, self.actions, n=1)
-                raise InputError(
-                    f"{self.prog} has no option {name!r}" + "".join(f"; did you mean {n}?" for n in nearest)
-                )
-            if value is None:
-                continue
-            if isinstance(action, argparse._AppendAction):
-                values = value if isinstance(value, SEVERAL) else [value]
-                if not len(values) and action.default is None:
-                    raise InputError(f"{name} is an empty list")
-                setattr(args, action.dest, [_converted(name, action, each) for each in values])
-            else:
-                setattr(args, action.dest, _converted(name, action, value))
-        return args
+class OptionRecorder:
+    """Stands in for a parser, and keeps each option under its keyword: `--capacity-kwh` is `capacity_kwh`."""
+
+    def __init__(self) -> None:
+        self.options: dict[str, Keyword] = {}
+        self._parser = argparse.ArgumentParser(add_help=False)
+
+    def add_argument_group(self, _title: str) -> Self:
+        return self
+
+    def add_argument(self, flag: str, *aliases: str, **settings: Any) -> None:
+        action = self._parser.add_argument(flag, *aliases, **settings)
+        if action.option_strings:
+            name = flag.removeprefix("--").replace("-", "_")
+            self.options[name + "_" * iskeyword(name)] = Keyword(action, settings.get("action") == "append")
+
+
+def options_of(add_arguments: Callable[[argparse.ArgumentParser], None]) -> dict[str, Keyword]:
+    recorder = OptionRecorder()
+    add_arguments(cast(argparse.ArgumentParser, recorder))
+    return recorder.options
+
+
+RECORDING_OPTIONS, SETUP_OPTIONS = options_of(add_recording_arguments), options_of(add_setup_arguments)
+ATTACK_OPTIONS, REPORT_OPTIONS = options_of(add_attack_arguments), options_of(add_report_arguments)
+READ_OPTIONS = RECORDING_OPTIONS | {name: SETUP_OPTIONS[name] for name in ("config", "seed")}
+REPLAY_OPTIONS = SETUP_OPTIONS | options_of(add_replay_arguments) | REPORT_OPTIONS
+AUDIT_OPTIONS = SETUP_OPTIONS | ATTACK_OPTIONS | REPORT_OPTIONS
 
 
 def for_read(files: Sequence[Any], keywords: Mapping[str, Any]) -> argparse.Namespace:
-    parser = Keywords("read", add_recording_arguments)
-    for shared in map(Keywords("replay", add_setup_arguments).actions.__getitem__, ("config", "seed")):
-        parser._add_action(shared)
-    args = parser.parse_keywords(keywords)
+    args = _parsed("read", READ_OPTIONS, keywords)
     paths = [path for each in files for path in ([each] if _is_one(each) else each)]
     if (files and not paths) or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError(
@@ -67,41 +70,58 @@ def for_read(files: Sequence[Any], keywords: Mapping[str, Any]) -> argparse.Name
 
 
 def for_replay(dataset: Dataset, keywords: Mapping[str, Any]) -> argparse.Namespace:
-    parser = Keywords("replay", add_setup_arguments, add_replay_arguments, add_report_arguments)
-    return _with_parameters(parser, dataset, keywords)
+    return _with_parameters("replay", REPLAY_OPTIONS, dataset, keywords)
 
 
 def for_audit(dataset: Dataset, keywords: Mapping[str, Any]) -> argparse.Namespace:
-    parser = Keywords("audit", add_setup_arguments, add_attack_arguments, add_report_arguments)
-    return _with_parameters(parser, dataset, keywords)
+    return _with_parameters("audit", AUDIT_OPTIONS, dataset, keywords)
 
 
 def for_audit_of_result(replayed: argparse.Namespace, keywords: Mapping[str, Any]) -> argparse.Namespace:
-    args = Keywords("the audit of a finished replay", add_attack_arguments, add_report_arguments).parse_keywords(
-        keywords
-    )
+    args = _parsed("the audit of a finished replay", ATTACK_OPTIONS | REPORT_OPTIONS, keywords)
     if args.solar_kwp:
         raise InputError("solar_kwp cannot change a finished replay: give audit the homes themselves")
     return argparse.Namespace(**vars(replayed) | vars(args))
 
 
-def _with_parameters(parser: Keywords, dataset: Dataset, keywords: Mapping[str, Any]) -> argparse.Namespace:
+def _parsed(function: str, options: Mapping[str, Keyword], keywords: Mapping[str, Any]) -> argparse.Namespace:
+    """What the command's parser would give. A keyword that is None keeps its default."""
+    args = argparse.Namespace(**{action.dest: copy(action.default) for action, _ in options.values()})
+    for name, value in keywords.items():
+        if name not in options:
+            hint = "".join(f"; did you mean {nearest}?" for nearest in get_close_matches(name, options, n=1))
+            raise InputError(f"{function} has no option {name!r}{hint}")
+        if value is None:
+            continue
+        action, repeats = options[name]
+        if repeats:
+            values = value if isinstance(value, SEVERAL) else [value]
+            if not len(values) and action.default is None:
+                raise InputError(f"{name} is an empty list")
+            setattr(args, action.dest, [_converted(name, action, each) for each in values])
+        else:
+            setattr(args, action.dest, _converted(name, action, value))
+    return args
+
+
+def _with_parameters(
+    function: str, options: Mapping[str, Keyword], dataset: Dataset, keywords: Mapping[str, Any]
+) -> argparse.Namespace:
     """A keyword that is no option is a policy's parameter. So is a list of values for a setting."""
-    options: dict[str, Any] = {}
+    given: dict[str, Any] = {}
     parameters: dict[str, Any] = {}
     for name, value in keywords.items():
-        is_option = name in parser.actions and not (name in SETTING_TYPES and isinstance(value, SEVERAL))
         if name == "param" and isinstance(value, Mapping):
             parameters |= value
-        elif is_option:
-            options[name] = value
-        elif name in Keywords("read", add_recording_arguments).actions:
-            raise InputError(f"{name} is an option of read, not of {parser.prog}")
+        elif name in options and not (name in SETTING_TYPES and isinstance(value, SEVERAL)):
+            given[name] = value
+        elif name in RECORDING_OPTIONS:
+            raise InputError(f"{name} is an option of read, not of {function}")
         else:
             parameters[name] = value
-    args = parser.parse_keywords(options)
+    args = _parsed(function, options, given)
     args.param = [*args.param, *((name, _values(value)) for name, value in parameters.items())]
-    args.files, args.meters_from, args.keywords = dataset.files, dataset.options.meters_from, list(parser.actions)
+    args.files, args.meters_from, args.keywords = dataset.files, dataset.options.meters_from, list(options)
     return args
 
 
