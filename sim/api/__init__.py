@@ -6,12 +6,12 @@
 Bad input, and an error in your own code, raise `InputError`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
-from typing import Any
-
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
 from controller.core.policies.one_home import HomePolicy
 from controller.errors import InputError
@@ -22,6 +22,9 @@ from sim.inputs import dataset_from
 from sim.recordings.dataset import Dataset
 from sim.recordings.recording import Recording
 from sim.replay.options import setups_from
+
+if TYPE_CHECKING:
+    import polars as pl
 
 __all__ = ["Attack", "HomePolicy", "InputError", "ReplayResult", "audit", "read", "replay"]
 

@@ -1,4 +1,9 @@
-"""A replay from its options to its outputs, for `sim replay` and `sim.api.replay`."""
+"""A replay from its options to its outputs, for `sim replay` and `sim.api.replay`.
+
+Polars is imported only where a table is made, so that the command starts quickly.
+"""
+
+from __future__ import annotations
 
 import argparse
 import sys
@@ -7,9 +12,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
-
-import polars as pl
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from controller.errors import InputError
 from models.days import DAY_S
@@ -24,10 +27,12 @@ from sim.replay.policies import references_for
 from sim.replay.scores import NothingToScoreError, Score, score
 from sim.replay.setup import Setup, parameter_text
 from sim.replay.trace import Trace
-from sim.replay.trace_file import TraceWriter, trace_table
 from sim.report.replay import ReplayReport, notebook_html
 from sim.report.summary import PolicyResult, Summary
 from sim.synthetic import demo_home
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Listener = Callable[[Trace, Score | None], None]
 
@@ -54,6 +59,8 @@ class ReplayResult:
     @cached_property
     def scores(self) -> pl.DataFrame:
         """A row for each policy and home, with a column for each parameter that was set."""
+        import polars as pl
+
         rows = [
             asdict(each) | _parameter_cells(result.setup) for result in self.summary.results for each in result.scores
         ]
@@ -63,6 +70,10 @@ class ReplayResult:
     @cached_property
     def trace(self) -> pl.DataFrame:
         """What `--out` writes: a row for each policy, home and meter interval."""
+        import polars as pl
+
+        from sim.replay.trace_file import trace_table
+
         return pl.concat(map(trace_table, self.traces))
 
     def __repr__(self) -> str:
@@ -117,6 +128,8 @@ def run_replay(
         if keep_traces:
             listeners.append(lambda trace, _: traces.append(trace))
         if args.out:
+            from sim.replay.trace_file import TraceWriter
+
             writer = TraceWriter(stack.enter_context(replacing(args.out)), with_policy=len(setups) > 1)
             listeners.append(lambda trace, _: writer.add(trace))
         results = _run_policies(dataset, setups, fleet, listeners)

@@ -6,7 +6,6 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtrit
 
 from models.arrays import Floats, Ints
 
@@ -70,6 +69,8 @@ class Result(NamedTuple):
 
 def with_margin(rows: Ints, block: int, statistic: Callable[[Ints], float]) -> tuple[float, float]:
     """A statistic of one home's intervals, and its margin by a jackknife that leaves out whole blocks, such as days."""
+    from scipy.special import stdtrit  # A replay imports this module, and must not wait for SciPy.
+
     group = np.unique(rows // block, return_inverse=True)[1] % JACKKNIFE_GROUPS
     groups, value = int(group.max(initial=0)) + 1, statistic(rows)
     if groups < 2:

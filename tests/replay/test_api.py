@@ -4,6 +4,8 @@ import json
 import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -246,3 +248,10 @@ def test_the_example_notebook_runs(tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any(output.get("data", {}).get("text/html", "").startswith("<iframe") for output in outputs)
     assert outputs[-1].text == "10\n"  # Five policies by two attacks.
+
+
+def test_a_plain_replay_loads_no_library_that_it_does_not_use():
+    code = "import sys; from sim.commands import main; main(['replay', '--policy', 'nill']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, cwd=CHECKOUT)
+    assert "sim.replay.engine" in loaded.stdout
+    assert not {"jinja2", "polars", "pydantic", "scipy", "sklearn"} & set(loaded.stdout.split())
