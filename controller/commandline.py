@@ -6,6 +6,7 @@ A subcommand is a `Subcommand`, or a module with `add_arguments(parser)` and `ru
 import argparse
 import importlib
 import io
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -37,6 +38,8 @@ class PrintVersion(argparse.Action):
 
 def dispatch(program: str, package: str, commands: Mapping[str, Subcommand | str], argv: Sequence[str] | None) -> int:
     """Run the subcommand that `argv` names and return the exit status. A text is the summary of a module."""
+    # The matrices are small. Idle BLAS threads cost memory, and on a busy machine they spin while they wait for a core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A terminal that has no "²" still gets the figures.
     words = list(sys.argv[1:] if argv is None else argv)

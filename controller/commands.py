@@ -145,7 +145,6 @@ def _say(progress: str) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     os.umask(0o077)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are tiny, and idle threads cost memory.
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     from controller.service.daemon import Daemon
 

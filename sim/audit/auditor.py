@@ -17,6 +17,7 @@ from sim.audit.occupancy import occupancy
 from sim.audit.options import AttackOptions
 from sim.audit.readings import Readings
 from sim.audit.reconstruction import appliances, reconstruction
+from sim.audit.regressors import one_thread
 from sim.audit.routine import ShadowHomes, routine
 from sim.audit.surprise import surprise
 
@@ -82,10 +83,11 @@ class Auditor:
         idle = all(home.is_unprotected for home in target.homes)
         for topic, attack in tqdm(self._attacks.items(), f"attacks on {policy}", leave=False, delay=2, disable=None):
             try:
-                if topic not in self._unprotected:
-                    self._unprotected[topic] = attack(target.unprotected())
-                before = self._unprotected[topic]
-                after = before if idle else attack(target)
+                with one_thread():
+                    if topic not in self._unprotected:
+                        self._unprotected[topic] = attack(target.unprotected())
+                    before = self._unprotected[topic]
+                    after = before if idle else attack(target)
             except UnsupportedError as error:
                 skipped.append(Skipped(topic, str(error)))
                 continue

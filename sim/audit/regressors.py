@@ -5,6 +5,7 @@ A network, which needs the rows of many homes, reads what lies between the two.
 """
 
 import warnings
+from contextlib import AbstractContextManager
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -21,6 +22,12 @@ LARGEST_DEVIATIONS = 6.0
 THREADS = ThreadpoolController()
 
 
+def one_thread() -> AbstractContextManager[object]:
+    """Limits BLAS and OpenMP. Their threads spin while they wait for a busy core, which can cost a hundredfold."""
+    limit: AbstractContextManager[object] = THREADS.limit(limits=1)
+    return limit
+
+
 def predictions(features: Floats, truth: Floats, unseen: Floats) -> Floats:
     """Each model's guess at the truth behind the rows `unseen`, and the mean of those: (guesses, rows)."""
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-9
@@ -29,7 +36,7 @@ def predictions(features: Floats, truth: Floats, unseen: Floats) -> Floats:
         for rows in (features, unseen)
     )
     many = len(truth) >= MANY_ROWS
-    with THREADS.limit(limits=1), warnings.catch_warnings():  # Threads that wait for a busy core cost a hundredfold.
+    with one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         ridge = RidgeCV(np.logspace(0, 4, 5)).fit(known, truth)
         linear = ridge.predict(asked)

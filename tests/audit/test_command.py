@@ -5,7 +5,9 @@ import json
 from datetime import UTC, datetime
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from sim import api
 from sim.commands import main
 from sim.synthetic import demo_home, synthetic_home
 
@@ -106,3 +108,17 @@ def test_what_the_battery_would_do_anyway_is_audited_too(week, capfd, words, ref
     audits = audit(capfd, week, "--policy", "nill", "--attack", "leakage", *words)
     assert [each["policy"] for each in audits] == ["nill", *references]
     assert set(audits[0]["findings"][0]["by_home"]["home0"]) == {"before", "after"}
+
+
+def test_every_attack_runs_on_one_thread():
+    """With BLAS on two threads of a busy machine, the linker took over 25 times as long."""
+    threads = set()
+
+    class Counting(api.Attack):
+        def guess(self, meter):
+            threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+            return meter.kwh
+
+    with threadpool_limits(2):
+        api.audit(demo_home(0, 7, 3600), policy="none", attack=["none", Counting])
+    assert threads == {1}
