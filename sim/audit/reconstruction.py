@@ -26,11 +26,13 @@ MOST_TIME_ON = 0.5
 def reconstruction(home: Readings) -> list[Measure]:
     clock = clock_features(home)
     meter = np.column_stack([clock, meter_features(home.meter_kwh)])
-    measures = [_rebuilt(home, "load", "from the readings", meter, clock)]
+    measures = [_rebuilt(home, "load", "from the readings", meter, clock, knows_solar=home.solar_kwh is None)]
     if home.solar_kwh is not None:
         sun = np.column_stack([clock, weather_features(None, home.solar_kwh)])
         both = np.column_stack([meter, weather_features(home.meter_kwh, home.solar_kwh)])
-        measures.append(_rebuilt(home, "load_with_weather", "from the readings and the weather", both, sun))
+        measures.append(
+            _rebuilt(home, "load_with_weather", "from the readings and the weather", both, sun, knows_solar=True)
+        )
     return measures
 
 
@@ -49,7 +51,12 @@ def f1(hits: Floats, false_alarms: Floats, misses: Floats, _quiet: Floats) -> Fl
     return 2 * hits / np.maximum(2 * hits + false_alarms + misses, 1)
 
 
-def _rebuilt(home: Readings, key: str, title: str, features: Floats, without_meter: Floats) -> Measure:
+def _rebuilt(
+    home: Readings, key: str, title: str, features: Floats, without_meter: Floats, *, knows_solar: bool
+) -> Measure:
+    """With no battery, an attacker who knows the generation reads the load off the meter, and needs no model."""
     truth = home.household_kwh
-    value, margin = best_score(home, cross_predictions(home, features, truth), truth, r_squared)
-    return Measure(key, title, "R²", value, max(floor_score(home, without_meter, truth, r_squared), 0.0), margin)
+    floor = max(floor_score(home, without_meter, truth, r_squared), 0.0)
+    predicted = truth[None] if home.is_unprotected and knows_solar else cross_predictions(home, features, truth)
+    value, margin = best_score(home, predicted, truth, r_squared)
+    return Measure(key, title, "R²", value, floor, margin)

@@ -2,14 +2,15 @@
 
 The attacker is told all that is usual for the home, and the weather where there is solar. It sees two days of readings
 on either side of each interval, and how Loadveil's own prior, which is public, predicts them. It is trained on other
-homes' protected readings, or, where there are too few, on half of this home's days.
+homes' protected readings, or, where there are too few, on half of this home's days. With no battery it
+needs no training: the reading less what is usual is the surprise itself.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from models.arrays import Floats, known_or
+from models.arrays import Floats, Ints, known_or
 from sim.audit.findings import Measure, Result, UnsupportedError, median_over
 from sim.audit.readings import RESOLUTION_KWH, Readings
 from sim.audit.regressors import predictions, r_squared
@@ -32,8 +33,18 @@ def surprise(homes: Sequence[Readings], pool: int | None) -> Result:
         measures = {home.meter_id: _within_home(home) for home in homes}
         return Result("attacker trained on half of each home's days", [median_over(measures)])
 
+    parts = splits(len(homes), pool)
+    if all(home.is_unprotected for home in homes):
+        measures = {homes[index].meter_id: _within_home(homes[index]) for _, tested in parts for index in tested}
+    else:
+        measures = _across_homes(homes, parts)
+    return Result(f"median of {len(measures)} homes; attacker trained on other homes", [median_over(measures)])
+
+
+def _across_homes(homes: Sequence[Readings], parts: Sequence[tuple[Ints, Ints]]) -> dict[str, Measure]:
+    """Each attacked home's score under the model that does best in the median home."""
     rng, found = np.random.default_rng(0), {}
-    for training, tested in splits(len(homes), pool):
+    for training, tested in parts:
         rows = MOST_TRAINING_ROWS // len(training)
         known = np.vstack([rng.permutation(_examples(homes[index]))[:rows] for index in training])
         unseen = [rng.permutation(_examples(homes[index]))[: 4 * rows] for index in tested]
@@ -42,13 +53,13 @@ def surprise(homes: Sequence[Readings], pool: int | None) -> Result:
         for index, examples, each in zip(tested, unseen, by_home, strict=True):
             found[homes[index].meter_id] = [r_squared(examples[:, 0], guess) for guess in each]
     best = int(np.median(list(found.values()), axis=0).argmax())
-    measures = {name: Measure(KEY, TITLE, "R²", scores[best], 0.0) for name, scores in found.items()}
-    return Result(f"median of {len(measures)} homes; attacker trained on other homes", [median_over(measures)])
+    return {name: Measure(KEY, TITLE, "R²", scores[best], 0.0) for name, scores in found.items()}
 
 
 def _within_home(home: Readings) -> Measure:
     truth, features = _truth_and_features(home)
-    value, margin = best_score(home, cross_predictions(home, features, truth), truth, r_squared)
+    predicted = truth[None] if home.is_unprotected else cross_predictions(home, features, truth)
+    value, margin = best_score(home, predicted, truth, r_squared)
     return Measure(KEY, TITLE, "R²", value, 0.0, margin)
 
 

@@ -46,6 +46,12 @@ def test_surprise_is_rebuilt_as_far_as_it_shows(count, shown, rebuilt):
     assert set(found.by_home) == {str(seed) for seed in range(count)}
 
 
+@pytest.mark.parametrize(("count", "pool", "attacked"), [(1, None, 1), (9, None, 9), (20, 8, 8)])
+def test_with_no_battery_the_surprise_is_read_exactly(count, pool, attacked):
+    (found,) = surprise([each.unprotected() for each in homes(count, only_routine)], pool).measures
+    assert list(found.by_home.values()) == [1] * attacked
+
+
 def test_a_routine_too_faint_for_one_day_shows_in_the_mean_day():
     (faint,) = routine(
         homes(30, lambda usual, _, rng: 0.1 * usual + rng.normal(0, 0.05, len(usual))), None, None

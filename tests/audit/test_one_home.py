@@ -65,10 +65,20 @@ def test_a_faint_copy_is_read_until_it_falls_below_the_meters_resolution():
 
 
 def test_the_weather_takes_the_sun_out():
+    """A constant on the meter hides nothing, so with the weather the load is as plain as in a home with no solar."""
+    sun_kwh = solar_kwh(HOME, 8, seed=1)
+    net_kwh = metered(LOAD_KWH - sun_kwh)
+    (no_solar,) = reconstruction(replace(RAW, meter_kwh=LOAD_KWH + 0.1))
+    blind, told = reconstruction(replace(RAW, load_kwh=net_kwh, meter_kwh=net_kwh + 0.1, solar_kwh=sun_kwh))
+    assert told.value >= no_solar.value - no_solar.margin
+    assert blind.value + blind.margin < told.value - told.margin
+
+
+def test_with_no_battery_the_load_is_read_exactly_unless_the_sun_is_unknown():
     sun_kwh = solar_kwh(HOME, 8, seed=1)
     net_kwh = metered(LOAD_KWH - sun_kwh)
     found = values(reconstruction(replace(RAW, load_kwh=net_kwh, meter_kwh=net_kwh, solar_kwh=sun_kwh)))
-    assert found["load_with_weather"] > 0.97 > found["load"]
+    assert found["load"] < found["load_with_weather"] == values(reconstruction(RAW))["load"] == 1
 
 
 @pytest.mark.parametrize("rows", [1000, 20_000], ids=["one home", "many"])
