@@ -125,13 +125,13 @@ def _commission(args: argparse.Namespace) -> None:
         raise InputError("service.read_only is set, and commissioning writes to the battery: remove it first")
     print(f"This charges and discharges the battery ({where(config.battery)})")
     print(f"at up to {PULSE_W:.0f} W for a minute or a few, then hands it back. Keep the home's load steady meanwhile.")
-    if not args.yes and not _agrees():
+    if not args.yes and not _is_confirmed():
         raise RunError("nothing was sent to the battery")
     with ownership(StateDir(config.service.state_dir)), Bridge() as bridge:
         report(commission(config, bridge, time, _say))
 
 
-def _agrees() -> bool:
+def _is_confirmed() -> bool:
     try:
         return input("Go ahead? [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:

@@ -9,11 +9,10 @@ from firmware_bridge.address import Address, BrokerAddress, NetworkAddress, WebA
 from firmware_bridge.clock import Clock
 from firmware_bridge.devices import Battery, Meter, MeterReading, Storage, WriteBudget
 from firmware_bridge.modbus import ModbusLink
-from firmware_bridge.points import PolledPoints
+from firmware_bridge.points import PolledMeter, PolledPoints
 from firmware_bridge.polled_battery import PolledBattery
 from firmware_bridge.ports import Channel, PortOpener, SerialPort, TcpPort
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
-from firmware_bridge.readings import PolledMeter
 from firmware_bridge.registers import Registers
 from firmware_bridge.stream_meter import StreamMeter
 

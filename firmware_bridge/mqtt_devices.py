@@ -17,10 +17,9 @@ from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, Control, 
 from firmware_bridge.errors import DeviceError, HandBackError, LinkError, NoSampleYetError, NotReadyError, ReadingError
 from firmware_bridge.formula import Value, Values
 from firmware_bridge.mqtt import Handler, MqttLink
-from firmware_bridge.points import DevicePoints
+from firmware_bridge.points import DevicePoints, battery_reading, flag, meter_reading
 from firmware_bridge.profiles import BatteryProfile, MeterProfile
 from firmware_bridge.profiles.schema import Profile
-from firmware_bridge.readings import battery_reading, flag, meter_reading
 
 MISSED_PERIODS = 3
 BATTERY_TIMEOUT_S = 6.0

@@ -14,9 +14,8 @@ from firmware_bridge.clock import Clock
 from firmware_bridge.devices import PLAUSIBLE_POWER_W, BatteryReading, Control, Settings, WriteBudget
 from firmware_bridge.errors import BudgetError, DeviceError, HandBackError, NotReadyError, ReadingError, RefusedError
 from firmware_bridge.formula import Formula, Value, Values
-from firmware_bridge.points import PolledPoints
+from firmware_bridge.points import PolledPoints, battery_reading, flag
 from firmware_bridge.profiles.schema import AC_SETPOINT, SETPOINT, SETPOINTS, BatteryProfile, Write
-from firmware_bridge.readings import battery_reading, flag
 
 READ_BACK_LAG_S = 5.0
 """Dongles answer from a cache, so a register may show its previous value for this long after a write."""

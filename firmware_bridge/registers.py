@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from firmware_bridge.errors import WRONG_PROFILE, AbsentError, DeviceError, LinkError, ReadingError, RefusedError
@@ -10,7 +11,6 @@ from firmware_bridge.formula import Value, Values
 from firmware_bridge.modbus import WRONG_UNIT, ModbusLink, Unit
 from firmware_bridge.points import PolledPoints
 from firmware_bridge.profiles.schema import Profile, Register
-from firmware_bridge.sunspec import discover_models
 
 RETRY_ABSENT_S = 60.0
 REFRESH_BUDGET_S = 0.25
@@ -25,6 +25,14 @@ NOT_IMPLEMENTED = {"u16": 0xFFFF, "i16": -0x8000, "u32": 0xFFFF_FFFF, "i32": -0x
 """SunSpec's markers, which most other makers use too."""
 OVERFLOW_HIGH_WORD = 0x7FFF
 """Carlo Gavazzi's marker in a signed number. No true reading comes near it."""
+
+SUNSPEC_MARKER = [0x5375, 0x6E53]  # "SunS"
+SUNSPEC_BASES = (40000, 0, 50000)
+SUNSPEC_END_IDS = (0xFFFF, 0)
+MAX_MODELS = 64
+
+Reader = Callable[[int, int], Sequence[int]]
+"""Gives `count` holding registers from `address`."""
 
 
 @dataclass
@@ -241,3 +249,25 @@ def encode(kind: str, number: float, word_order: str) -> tuple[int, ...]:
         raise ValueError(f"out of range for {kind}") from error
     words = struct.unpack(f">{len(packed) // 2}H", packed)
     return words if word_order == "high-first" else words[::-1]
+
+
+def discover_models(read: Reader) -> dict[int, range]:
+    """The addresses of each SunSpec model, which move with firmware and settings. Where one repeats, the first."""
+    address = _find_marker(read) + len(SUNSPEC_MARKER)
+    models: dict[int, range] = {}
+    with suppress(RefusedError):  # Some devices end the chain without an end marker.
+        for _ in range(MAX_MODELS):
+            model, length = read(address, 2)
+            if model in SUNSPEC_END_IDS or address + 2 + length > 0xFFFE:
+                break
+            models.setdefault(model, range(address, address + 2 + length))
+            address += 2 + length
+    return models
+
+
+def _find_marker(read: Reader) -> int:
+    for base in SUNSPEC_BASES:
+        with suppress(RefusedError):
+            if list(read(base, len(SUNSPEC_MARKER))) == SUNSPEC_MARKER:
+                return base
+    raise ReadingError("found no SunSpec marker", "wrong unit_id", "SunSpec is switched off on the device")

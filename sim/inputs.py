@@ -9,7 +9,7 @@ from controller.errors import InputError
 from sim.recordings.options import options_from
 
 if TYPE_CHECKING:
-    from sim.recordings.dataset import Dataset
+    from sim.recordings.recording import Dataset
 
 SYNTHETIC_DAYS = 28
 SYNTHETIC_STEP_S = 1800
@@ -25,7 +25,7 @@ def dataset_from(args: argparse.Namespace) -> Dataset:
     if args.meter or args.meters_from or args.from_time or args.to_time:
         raise InputError("--meter, --meters-from, --from and --to choose from files, and none was given")
 
-    from sim.recordings.dataset import Dataset
+    from sim.recordings.recording import Dataset
     from sim.synthetic import demo_home
 
     home = demo_home(getattr(args, "seed", None) or 0, SYNTHETIC_DAYS, SYNTHETIC_STEP_S)

@@ -97,7 +97,7 @@ def sections() -> dict[str, type[Section]]:
 
 def _mistakes(findings: list[ErrorDetails]) -> list[Mistake]:
     """A key that is missing only because it is misspelt counts once."""
-    meant = {_meant(_key(finding)) for finding in findings if finding["type"] == "extra_forbidden"}
+    meant = {_intended_key(_key(finding)) for finding in findings if finding["type"] == "extra_forbidden"}
     return [
         Mistake(_key(finding), _fix(finding))
         for finding in findings
@@ -109,7 +109,7 @@ def _key(finding: ErrorDetails) -> str:
     return ".".join(map(str, finding["loc"]))
 
 
-def _meant(key: str) -> str | None:
+def _intended_key(key: str) -> str | None:
     """The known key that an unknown one stands for: the same name in another table, or a like name in its own."""
     table, _, name = key.rpartition(".")
     homes = [f"{other}.{name}" for other, kind in sections().items() if name in kind.model_fields]
@@ -124,7 +124,7 @@ def _fix(finding: ErrorDetails) -> str:
     fields = sections().get(table, Config).model_fields
     match finding["type"]:
         case "extra_forbidden":
-            meant_table, _, meant_name = (_meant(_key(finding)) or "").rpartition(".")
+            meant_table, _, meant_name = (_intended_key(_key(finding)) or "").rpartition(".")
             if not meant_name:
                 return f"is unknown: choose from {', '.join(fields)}"
             return f"belongs under [{meant_table}]" if meant_name == name else f"is unknown: did you mean {meant_name}?"

@@ -1,10 +1,12 @@
 """What each audience is told of a `Status`."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from controller.service.faults import Cause
 from controller.service.status import Exposure, Mode, Protection, Status
 
 View = dict[str, Any]
@@ -18,6 +20,23 @@ YIELDED = {
 STALE_S = 30.0
 STALLED = "the service has stopped ticking"
 STATUS = TypeAdapter(Status)
+
+METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+NUMBER_METRICS = {
+    "healthy": ("healthy", "Whether the loop is ticking, without a fault."),
+    "warnings": ("warnings", "How many things are wrong without stopping the steering."),
+    "hand_back_owed": ("hand_back_owed", "Whether the battery should be back under its own control, and is not."),
+    "write_budget_low": ("write_budget_low", "Whether a register has used 80% of the day's writes to flash."),
+    "load_w": ("load_watts", "What the home uses, net of solar."),
+    "grid_w": ("grid_watts", "What the meter sees. Positive is import."),
+    "battery_w": ("battery_watts", "AC power. Positive is charging."),
+    "soc_percent": ("battery_charge_percent", "The battery's state of charge."),
+}
+STATE_METRICS = {
+    "mode": (Mode, "What the service is doing."),
+    "fault": (Cause, "Why it is not steering."),
+    "protection": (Protection, "How well the load is hidden."),
+}
 
 
 def unless_stale(status: Status, now_s: float) -> Status:
@@ -84,3 +103,29 @@ def published(status: Status, *, with_readings: bool) -> View:
         "soc_percent": now and round(now.soc_percent, 1),
         "weights": {name: round(weight, 3) for name, weight in status.weights.items()},
     }
+
+
+def metrics_text(view: View) -> str:
+    """A published view, in Prometheus's text format."""
+    return "".join(f"{line}\n" for line in _metric_lines(view))
+
+
+def _metric_lines(view: View) -> Iterator[str]:
+    labels = f'{{version="{view["version"]}",policy="{view["policy"]}"}}'
+    yield from _gauge("info", "The running version and policy.", [(labels, 1)])
+    for key, (name, meaning) in NUMBER_METRICS.items():
+        if view.get(key) is not None:
+            yield from _gauge(name, meaning, [("", view[key])])
+    for key, (states, meaning) in STATE_METRICS.items():
+        if key in view:
+            yield from _gauge(key, meaning, [(f'{{{key}="{state}"}}', state == view[key]) for state in states])
+    if weights := view.get("weights"):
+        samples = [(f'{{expert="{expert}"}}', weight) for expert, weight in weights.items()]
+        yield from _gauge("expert_weight", "Each expert's share in the decision.", samples)
+
+
+def _gauge(name: str, meaning: str, samples: Iterable[tuple[str, float]]) -> Iterator[str]:
+    yield f"# HELP loadveil_{name} {meaning}"
+    yield f"# TYPE loadveil_{name} gauge"
+    for labels, value in samples:
+        yield f"loadveil_{name}{labels} {value:g}"

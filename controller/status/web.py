@@ -7,6 +7,7 @@ import base64
 import hmac
 import io
 import json
+import math
 import socket
 import socketserver
 import threading
@@ -21,15 +22,28 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from controller.config import Config
+from controller.config.devices import BatterySection
 from controller.config.publishing import StatusSection
 from controller.errors import RunError
 from controller.service.background_services import Host
 from controller.service.state_dir import StateDir
-from controller.service.store import read_events
-from controller.status import metrics
-from controller.status.views import View, full_view, is_healthy, public_view, published, unless_stale
-from controller.status.week import Week
-from models.days import DAY_S
+from controller.service.store import Row, read_events, read_history
+from controller.status.views import (
+    METRICS_TYPE,
+    View,
+    full_view,
+    is_healthy,
+    metrics_text,
+    public_view,
+    published,
+    unless_stale,
+)
+from models.days import DAY_S, HOUR_S
+
+SHOWN_DAYS = 7
+LONGEST_OUTAGE_DAYS = 31
+REUSED_FOR_S = 20.0
 
 ASSETS = Path(__file__).parent / "page"
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -45,6 +59,64 @@ MOST_EVENTS = 200
 MOST_CLIENTS = 24
 CLIENT_TIMEOUT_S = 10
 WRONG_PASSWORD_WAIT_S = 0.5
+
+
+class Week:
+    """The last week's intervals, for the page. All clients share one copy: it can take megabytes to build."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock = threading.Lock()
+        self._json = b""
+        self._built_s = -math.inf
+
+    def as_json(self) -> bytes:
+        with self._lock:
+            if time.monotonic() - self._built_s > REUSED_FOR_S:
+                self._json = _week_json(self._config, time.time())
+                self._built_s = time.monotonic()
+            return self._json
+
+
+def _week_json(config: Config, now_s: float) -> bytes:
+    """Built a day at a time, to keep the gateway's memory small. What was learnt from a file was not metered here."""
+    state, parts = StateDir(config.service.state_dir), []
+    for since_s in range(int(now_s) - SHOWN_DAYS * DAY_S, int(now_s), DAY_S):
+        rows = (row for row in read_history(state, since_s, since_s + DAY_S) if row.protected_share is not None)
+        parts.append(",".join(json.dumps(_interval(row, config.battery), separators=(",", ":")) for row in rows))
+    about = {
+        "interval_s": config.privacy.interval_minutes * 60,
+        "has_tariff": config.tariff is not None,
+        "ran_earlier": _ran_before(state, now_s - SHOWN_DAYS * DAY_S),
+    }
+    return f'{json.dumps(about)[:-1]},"intervals":[{",".join(filter(None, parts))}]}}'.encode()
+
+
+def _ran_before(state: StateDir, time_s: float) -> bool:
+    """If so, a week that begins without readings begins with an outage."""
+    days_s = (time_s - day * DAY_S for day in range(1, LONGEST_OUTAGE_DAYS))
+    return any(row.watched_s for since_s in days_s for row in read_history(state, since_s, since_s + DAY_S))
+
+
+def _interval(row: Row, battery: BatterySection) -> View:
+    def watts(kwh: float | None, passed_kwh: float = row.passed_kwh) -> int | None:
+        return None if kwh is None else round((kwh + passed_kwh) * 1000 * HOUR_S / row.length_s)
+
+    percent = row.soc_percent
+    if percent is None and row.stored_kwh is not None:  # Of format 1. An impossible result means another battery.
+        percent = battery.soc_percent(row.stored_kwh)
+    return {
+        "start_s": row.start_s,
+        "end_s": row.start_s + row.length_s,
+        "load_w": watts(row.load_kwh),
+        "grid_w": watts(row.grid_kwh),
+        "solar_w": watts(row.solar_kwh, 0.0),
+        "soc_percent": round(percent) if percent is not None and 0 <= round(percent) <= 100 else None,
+        "protected": round(row.protected_share or 0.0, 3),
+        "observed_s": round(row.watched_s),
+        "bits": row.leaked_bits and round(row.leaked_bits, 3),
+        "cause": row.cause,
+    }
 
 
 class PageReply(NamedTuple):
@@ -120,11 +192,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def _refusal(self) -> PageReply | None:
         section, authorization = self.server.config.status, self.headers.get("Authorization", "")
-        if not knows_host(section, self.headers.get("Host", "")):
+        if not is_allowed_host(section, self.headers.get("Host", "")):
             return PageReply(
                 HTTPStatus.FORBIDDEN, b"Use the gateway's IP address, or add this name to status.hostnames.\n"
             )
-        if not is_let_in(section, authorization):
+        if not is_authorised(section, authorization):
             if authorization:
                 time.sleep(WRONG_PASSWORD_WAIT_S)
             return PageReply(HTTPStatus.UNAUTHORIZED, b"This page needs its password, with any user name.\n")
@@ -159,7 +231,7 @@ def _reply(path: str, server: Server) -> PageReply:
             return PageReply(HTTPStatus.OK, json.dumps(list(map(asdict, events))).encode(), "application/json")
         case "metrics":
             view = published(status, with_readings=server.config.status.publish_readings)
-            return PageReply(HTTPStatus.OK, metrics.render(view).encode(), metrics.CONTENT_TYPE)
+            return PageReply(HTTPStatus.OK, metrics_text(view).encode(), METRICS_TYPE)
         case "healthz":
             return _json(public_view(status), HTTPStatus.OK if is_healthy(status) else HTTPStatus.SERVICE_UNAVAILABLE)
     return PageReply(HTTPStatus.NOT_FOUND, b"There is no such page.\n")
@@ -169,7 +241,7 @@ def _json(view: View, code: HTTPStatus = HTTPStatus.OK) -> PageReply:
     return PageReply(code, json.dumps(view).encode(), "application/json")
 
 
-def knows_host(section: StatusSection, header: str) -> bool:
+def is_allowed_host(section: StatusSection, header: str) -> bool:
     """A web site can point a name of its own at the gateway, and so read the page through a visitor's browser.
 
     It cannot do that with an IP address, so only names need to be known.
@@ -186,7 +258,7 @@ def knows_host(section: StatusSection, header: str) -> bool:
     return name in map(str.lower, names)
 
 
-def is_let_in(section: StatusSection, authorization: str) -> bool:
+def is_authorised(section: StatusSection, authorization: str) -> bool:
     if section.password is None:
         return True
     scheme, _, credentials = authorization.partition(" ")

@@ -48,7 +48,7 @@ def under_header(table: AnyTable) -> AnyTable:
     above = [row for row in range(body) if not is_time[time, row] and not any(map(_is_long_date, top[row]))]
     if not above:
         return table.renamed({name: f"field {index + 1}" for index, name in enumerate(table.names)})
-    header = top.index(top[max(above, key=lambda row: (*_merit(top[row], time), row))])
+    header = top.index(top[max(above, key=lambda row: (*_header_rank(top[row], time), row))])
     first = header + 1
     while not is_time[time, first] and not any(re.match(NUMBER, cell or "") for cell in top[first]):
         first += 1
@@ -118,7 +118,7 @@ def _is_long_date(cell: str | None) -> bool:
     return is_date(cell) and not (cell or "").isdecimal()
 
 
-def _merit(row: Row, time: int) -> tuple[bool, int]:
+def _header_rank(row: Row, time: int) -> tuple[bool, int]:
     """A header names the time column as such, or else is the widest row."""
     filled = sum(map(bool, row))
     names_time = filled > 1 and bool(concepts(row[time]) & TIME_CONCEPTS)

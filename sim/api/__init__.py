@@ -19,8 +19,7 @@ from sim.api import options
 from sim.api.replaying import ReplayResult, run_replay
 from sim.audit.attack import Attack
 from sim.inputs import dataset_from
-from sim.recordings.dataset import Dataset
-from sim.recordings.recording import Recording
+from sim.recordings.recording import Dataset, Recording
 from sim.replay.options import setups_from
 
 if TYPE_CHECKING:

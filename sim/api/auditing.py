@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from sim.audit.auditor import Auditor, Target
 from sim.audit.options import AttackOptions
 from sim.audit.targets import PolicyCost, prepared, protected_by_each, recorded, recorded_policies, with_references
-from sim.choosing.prices import Prices
-from sim.choosing.tradeoff import BillCollector
+from sim.choosing.tradeoff import BillCollector, Prices
 from sim.output import check_output
-from sim.recordings.dataset import Dataset
+from sim.recordings.recording import Dataset
 from sim.replay.options import fleet_from, inputs_of
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace

@@ -13,8 +13,8 @@ import numpy as np
 
 from controller.errors import InputError
 from sim.audit.options import add_attack_arguments
-from sim.recordings.dataset import Dataset
 from sim.recordings.options import add_recording_arguments
+from sim.recordings.recording import Dataset
 from sim.replay.options import SETTING_TYPES, add_replay_arguments, add_report_arguments, add_setup_arguments
 
 TAKE_OBJECTS = ("policy", "forecaster", "requirement", "attack")

@@ -16,10 +16,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from controller.errors import InputError
 from models.days import DAY_S
-from sim.choosing.prices import Prices
-from sim.choosing.tradeoff import ATTACKED_HOMES, BillCollector
+from sim.choosing.tradeoff import ATTACKED_HOMES, BillCollector, Prices
 from sim.output import check_output, replacing
-from sim.recordings.dataset import Dataset
+from sim.recordings.recording import Dataset
 from sim.replay.checkpoints import discard_checkpoints
 from sim.replay.fleet import Failure, Fleet, replay_all
 from sim.replay.options import fleet_from, inputs_of

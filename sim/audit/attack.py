@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from controller.errors import InputError
 from models.arrays import Floats, Ints, known_or
-from sim.audit.answers import OWN, QUESTIONS
-from sim.audit.findings import Measure, UnsupportedError
+from sim.audit.findings import OWN, QUESTIONS, Measure, UnsupportedError
 from sim.audit.leakage import SHUFFLES, days_shuffled
 from sim.audit.readings import Readings
 from sim.replay.plugins import Plugin, at_line, users_error

@@ -119,8 +119,8 @@ def ilp_weights(margins: Floats) -> Floats:
         return start
     homes, _ = np.nonzero(considered)
     rows = margins[considered] / np.abs(margins[considered]).max(axis=1, keepdims=True)
-    excuses = contested[homes] * (ILP_MARGIN + FEATURES * np.maximum(-rows.min(axis=1), 0.0))
-    found = _solve(rows, homes, excuses, len(margins), binary=True)
+    big_m = contested[homes] * (ILP_MARGIN + FEATURES * np.maximum(-rows.min(axis=1), 0.0))
+    found = _solve(rows, homes, big_m, len(margins), binary=True)
     return max(found, start, static, key=lambda weights: _wins(margins, weights))
 
 

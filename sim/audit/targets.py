@@ -10,15 +10,18 @@ from itertools import islice
 
 import numpy as np
 
+from controller.core.battery import Batteries
+from controller.core.policy import Homes
+from controller.core.smooth.public import PriorModel, Timetable, setting_of
 from controller.errors import InputError
+from models.arrays import Floats, math_for
 from models.days import DAY_S, HOUR_S
+from models.networks import PRIOR, shipped_networks
 from sim.audit.auditor import Target, spread_evenly
-from sim.audit.innovation import with_innovations
 from sim.audit.readings import SOLAR, Readings
 from sim.audit.routine import ShadowHomes
 from sim.audit.weeks import LARGEST_POOL
-from sim.recordings.dataset import Dataset
-from sim.recordings.recording import Recording
+from sim.recordings.recording import Dataset, Recording
 from sim.replay.fleet import Failure, Fleet, replay, replay_all
 from sim.replay.policies import references_for
 from sim.replay.scores import YEAR_DAYS, NothingToScoreError, Score, score
@@ -32,6 +35,8 @@ GRID_COLUMN = "grid_kwh"
 Listener = Callable[[Trace, Score], None]
 SHADOW_HOMES, SHADOW_DAYS = 36, 42
 MOST_TRAINING_HOMES = 300
+
+DRAWING_POLICIES = ("smooth", "mask")
 
 
 @dataclass(frozen=True)
@@ -180,3 +185,38 @@ def battery_text(setup: Setup) -> str:
         f"Battery {battery.capacity_kwh:g} kWh / {battery.discharge_kw:g} kW, {battery.efficiency:.0%} round trip; "
         f"{setup.warmup_days:g} warm-up days; readings in whole Wh."
     )
+
+
+def with_innovations(homes: Sequence[Readings], setup: Setup) -> list[Readings]:
+    """The same readings with their `innovation`, if `setup`'s policy has a prior.
+
+    The prior is public, and shows the attacker which part of each reading the policy chose.
+    """
+    result = list(homes)
+    if setup.settings.policy in DRAWING_POLICIES:
+        for interval_s in {home.interval_s for home in homes}:
+            rows = [row for row, home in enumerate(homes) if home.interval_s == interval_s]
+            for row, innovation in zip(rows, _innovations([homes[row] for row in rows], setup), strict=True):
+                result[row] = replace(homes[row], innovation=innovation[: len(homes[row].meter_kwh)])
+    return result
+
+
+def _innovations(homes: Sequence[Readings], setup: Setup) -> Floats:
+    """(homes, intervals of the longest)"""
+    settings, xp = replace(setup.settings, interval_s=homes[0].interval_s), math_for(len(homes))
+    setting = setting_of(Homes(Batteries.of([setup.battery] * len(homes)), settings, keys=()), xp)
+    timetable, model = Timetable(len(homes), settings, xp), PriorModel(shipped_networks()[PRIOR], setting, xp)
+
+    longest = max(len(home.meter_kwh) for home in homes)
+    meter_kwh = np.full((longest, len(homes)), np.nan)
+    slots = np.empty(meter_kwh.shape, dtype=np.int64)
+    for column, home in enumerate(homes):
+        meter_kwh[: len(home.meter_kwh), column] = home.meter_kwh
+        slots[:, column] = (home.local_s // home.interval_s).take(np.arange(longest), mode="clip")
+    start_s, innovations = np.array([home.start_s for home in homes], dtype=float), np.empty_like(meter_kwh)
+    for step, (slot, reading_kwh) in enumerate(zip(slots, meter_kwh, strict=True)):
+        moment = timetable.at(start_s + step * settings.interval_s, slot)
+        prior = model.forecast(moment).prior
+        innovations[step] = (reading_kwh - prior.centre) / prior.width
+        model.observe(moment, xp.number(reading_kwh))
+    return innovations.T

@@ -1,7 +1,6 @@
 """Choosing a policy, its settings or a battery, by what each leaks and costs.
 
-prices    the user's prices or labelled guesses, and yearly bills at them
-tradeoff  options side by side, and the rule that picks one
+tradeoff  prices, options side by side, and the rule that picks one
 attacks   the audit's attacks on a few homes
 chunks    a quick replay of one long recording
 advice    a tradeoff over the sensible settings

@@ -11,8 +11,7 @@ from controller.errors import InputError
 from sim.audit.within_home import LEAST_DAYS
 from sim.choosing.attacks import Attacker
 from sim.choosing.chunks import coarsened, in_chunks, in_own_rows, usual_traces
-from sim.choosing.prices import Prices
-from sim.choosing.tradeoff import ATTACKED_HOMES, Option, Tradeoff, basis_for
+from sim.choosing.tradeoff import ATTACKED_HOMES, Option, Prices, Tradeoff, basis_for
 from sim.recordings.recording import Recording
 from sim.replay.setup import TUNABLE, Setup
 from sim.replay.trace import Trace

@@ -7,11 +7,10 @@ import numpy as np
 
 from sim.audit.auditor import Auditor, Target, spread_evenly
 from sim.audit.findings import Audit, UnsupportedError
-from sim.audit.innovation import with_innovations
 from sim.audit.options import ATTACKS, USUAL_LAG_S, AttackOptions
 from sim.audit.readings import Readings
 from sim.audit.surprise import surprise
-from sim.audit.targets import shadow_homes_for
+from sim.audit.targets import shadow_homes_for, with_innovations
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.policies import decides_in_batches

@@ -8,8 +8,7 @@ from typing import Any
 
 from sim.choosing.attacks import Attacker
 from sim.choosing.chunks import by_battery, coarsened, in_own_rows, usual_traces
-from sim.choosing.prices import Prices
-from sim.choosing.tradeoff import ATTACKED_HOMES, Option, Reference, Tradeoff, basis_for
+from sim.choosing.tradeoff import ATTACKED_HOMES, Option, Prices, Reference, Tradeoff, basis_for
 from sim.recordings.recording import Recording
 from sim.replay.fleet import Fleet
 from sim.replay.scores import Score, geometric_mean, mean_bits, score

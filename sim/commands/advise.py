@@ -28,8 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sim.choosing.advice import advise
-    from sim.choosing.prices import Prices
-    from sim.choosing.tradeoff import ATTACKED_HOMES
+    from sim.choosing.tradeoff import ATTACKED_HOMES, Prices
     from sim.output import check_output
     from sim.report.advice import advice_text, write_advice_report
 

@@ -41,8 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sim.choosing.prices import Prices
     from sim.choosing.sizing import HardwareCost, sweep
+    from sim.choosing.tradeoff import Prices
     from sim.output import check_output
     from sim.report.size import size_text, write_size_report
 

@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
 def _read(args: argparse.Namespace) -> tuple[LabelledTable, bool]:
     """The table, and whether its copy gets a header."""
     if args.daily_profiles:
-        from sim.release.profiles import daily_profiles
+        from sim.release.labelled import daily_profiles
 
         dataset = dataset_from(args)
         print(dataset.describe())

@@ -7,11 +7,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from sim.recordings.read_options import ReadOptions
+from sim.recordings.options import ReadOptions
 
 if TYPE_CHECKING:
-    from sim.recordings.dataset import Dataset
-    from sim.recordings.recording import Recording
+    from sim.recordings.recording import Dataset, Recording
 
 __all__ = ["Dataset", "ReadOptions", "Recording", "read_recordings"]
 
@@ -26,4 +25,4 @@ def read_recordings(paths: Iterable[str | Path], options: ReadOptions = ReadOpti
 def __getattr__(name: str) -> object:
     if name not in ("Dataset", "Recording"):
         raise AttributeError(name)
-    return resolve_name(f"{__name__}.{name.lower()}:{name}")
+    return resolve_name(f"{__name__}.recording:{name}")

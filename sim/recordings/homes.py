@@ -9,14 +9,20 @@ import numpy as np
 
 from models.arrays import Floats
 from models.days import DAY_S, HOUR_S
-from sim.recordings.dataset import duration_text, utc_text
-from sim.recordings.intervals import Intervals, TimeGrid, intervals_of, is_regular, without_jitter
 from sim.recordings.limits import MAX_HOME_INTERVALS, MAX_POWER_KW, MAX_SILENCE_YEARS, MAX_STEP_S
-from sim.recordings.read_options import ReadOptions
-from sim.recordings.recording import Recording
-from sim.recordings.roles import BATTERY_ROLES, SIGNS, Role
-from sim.recordings.samples import Samples, samples_of, spread_out
-from sim.recordings.series import QuantityKind, ReadContext, Series, grouped, joined
+from sim.recordings.options import ReadOptions
+from sim.recordings.recording import Recording, duration_text, utc_text
+from sim.recordings.resampling import (
+    Intervals,
+    Samples,
+    TimeGrid,
+    intervals_of,
+    is_regular,
+    samples_of,
+    spread_out,
+    without_jitter,
+)
+from sim.recordings.series import BATTERY_ROLES, SIGNS, QuantityKind, ReadContext, Role, Series, grouped, joined
 
 YEAR_S = 365.25 * DAY_S
 ALWAYS_ALLOWED_INTERVALS = 1_000_000

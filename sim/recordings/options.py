@@ -1,13 +1,41 @@
-"""The options by which every `sim` command takes its recordings. Light to import."""
+"""What the user asks of the reader, and the options by which every `sim` command asks it. Light to import."""
 
 import argparse
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from sim.recordings.read_options import ReadOptions
-
 UNITS = ("kWh", "Wh", "kW", "W")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Which homes and days to keep, and what a file leaves unsaid. `None` means: as the file says."""
+
+    meters: tuple[str, ...] = ()
+    meters_from: Path | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    """The first instant left out. Without a zone, `start` and `end` are on the recording's clock."""
+    timezone: str | None = None
+    unit: str | None = None
+    columns: tuple[str, ...] = ()
+    """Each is `NAME` or `NAME=ROLE`."""
+    cumulative: bool | None = None
+    stamps: str | None = None
+    """`start` or `end`."""
+    date_order: str | None = None
+    """`dmy` or `mdy`."""
+    decimal: str | None = None
+    """`point` or `comma`."""
+    wide: bool = False
+    """Each column is a home."""
+    site_timezone: str | None = None
+    """As `timezone`, but stamps stay on the clock that their format defines."""
+
+    def home_clock(self, default: str) -> str:
+        return self.timezone or self.site_timezone or default
 
 
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,6 @@ from controller.tables.table import SAMPLE_CHARS, SAMPLE_ROWS, separator_of
 from controller.tables.words import words
 from sim.recordings.battery_detection import battery_warnings
 from sim.recordings.cells import read_table, tables_in
-from sim.recordings.dataset import Dataset
 from sim.recordings.files import Source, sources_in
 from sim.recordings.formats.cer import is_cer, read_cer
 from sim.recordings.formats.channels import LABELS_FILE, into_homes, is_channel, read_channel
@@ -20,8 +19,8 @@ from sim.recordings.formats.green_button import read_green_button
 from sim.recordings.formats.nem12 import is_nem12, read_nem12
 from sim.recordings.homes import assemble
 from sim.recordings.limits import MAX_INTERVALS
-from sim.recordings.read_options import ReadOptions
-from sim.recordings.recording import Recording
+from sim.recordings.options import ReadOptions
+from sim.recordings.recording import Dataset, Recording
 from sim.recordings.series import ReadContext, Series, grouped
 from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.tabular.keys import is_meter_name

@@ -86,12 +86,12 @@ def read_columns(path: Path, header: bool | None = None, decimal: str | None = N
 
 def write_columns(path: Path, cells: pl.DataFrame, has_header: bool) -> None:
     """As plain CSV, gzipped if the name says so. Text that a spreadsheet would run gets a leading apostrophe."""
-    safe = pl.DataFrame([_inert(column).alias(as_text(column.name)) for column in cells])
+    safe = pl.DataFrame([_formulas_escaped(column).alias(as_text(column.name)) for column in cells])
     with replacing(path) as file:
         safe.write_csv(file, include_header=has_header)
 
 
-def _inert(column: pl.Series) -> pl.Series:
+def _formulas_escaped(column: pl.Series) -> pl.Series:
     if column.dtype != pl.String:
         return column
     starts = column.str.strip_chars_start("'").str.head(1).is_in(FORMULA_STARTS)

@@ -1,4 +1,4 @@
-"""A labelled table's text to the numbers that synthesis works on, and back."""
+"""Labelled tables as the numbers that synthesis works on: a user's table and back again, or homes' daily profiles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,19 @@ import polars as pl
 from controller.errors import InputError
 from controller.tables.table import shown
 from models.arrays import Floats, Ints
+from models.days import DAY_S, HOUR_S, weekday
+from sim.recordings import Recording
 from sim.release.columns import IDENTIFIER_NAME, Columns
-from sim.release.density import normal_scores
-from sim.release.synthesis import MOST_LEVELS, SMALLEST_CLASS, Records
+from sim.release.synthesis import MOST_LEVELS, SMALLEST_CLASS, Records, normal_scores
+from sim.replay.timeline import utc_offsets_s
 
 MOST_FEATURES = 2000
 SIGNIFICANT_DIGITS = 12
 LARGEST_NUMBER = 1e100
+
+LABEL = "day_type"
+FINEST_STEP_S = 900
+KWH_DECIMALS = 3
 
 
 @dataclass(frozen=True)
@@ -129,3 +135,28 @@ def _decimals(name: str, values: Floats) -> int:
         raise InputError(f"{shown(name)} holds numbers of size {largest:g}, outside the limits of 1e-100 and 1e100.")
     most = SIGNIFICANT_DIGITS - int(np.log10(largest or 1))
     return next((decimals for decimals in range(most + 4) if np.array_equal(known.round(decimals), known)), most)
+
+
+def daily_profiles(homes: Sequence[Recording]) -> LabelledTable:
+    """A row of kWh for each complete day, labelled `weekday` or `weekend`. It names no meter and no date."""
+    step_s = max(FINEST_STEP_S, *(home.step_s for home in homes))
+    if DAY_S % step_s or any(step_s % home.step_s for home in homes):
+        raise InputError(f"daily profiles need readings that add up to steps of {step_s // 60} minutes.")
+    days, profiles = map(np.concatenate, zip(*(_complete_days(home, step_s) for home in homes), strict=True))
+    is_weekend = weekday(days) >= 5
+    label = pl.Series(LABEL, np.where(is_weekend, "weekend", "weekday"))
+    times = [f"{second // HOUR_S:02}:{second // 60 % 60:02}" for second in range(0, DAY_S, step_s)]
+    return labelled_table([LABEL, *times], label, dict(zip(times, profiles.round(KWH_DECIMALS).T, strict=True)))
+
+
+def _complete_days(home: Recording, step_s: int) -> tuple[Ints, Floats]:
+    """The days on the home's clock that have no gap and no clock change, and their profiles."""
+    offsets_s = utc_offsets_s(home.timezone, home.start_s, home.step_s, len(home.load_kwh))
+    slots = ((home.times_s + offsets_s) // step_s).astype(np.int64)
+    per_day = DAY_S // step_s
+    days = np.arange(slots.min() // per_day, slots.max() // per_day + 1)
+    slots -= days[0] * per_day
+    rows = np.bincount(slots, minlength=len(days) * per_day).reshape(-1, per_day)
+    profiles = np.bincount(slots, home.load_kwh, len(days) * per_day).reshape(-1, per_day)
+    complete = np.all((rows == step_s // home.step_s) & ~np.isnan(profiles), axis=1)
+    return days[complete], profiles[complete].astype(np.float64)

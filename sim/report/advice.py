@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sim.choosing.advice import Advice, tuning
 from sim.choosing.tradeoff import Option
-from sim.recordings.dataset import Dataset
+from sim.recordings.recording import Dataset
 from sim.replay.scores import score
 from sim.report.replay import ReplayReport
 from sim.report.terminal import options_table, verdict_text, wrapped

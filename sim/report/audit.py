@@ -7,11 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from sim.audit.answers import answers
-from sim.audit.findings import Audit, Verdict
+from sim.audit.findings import Audit, Verdict, answers
 from sim.audit.targets import PolicyCost, battery_text
 from sim.choosing.tradeoff import Tradeoff
-from sim.recordings.dataset import Dataset
+from sim.recordings.recording import Dataset
 from sim.replay.setup import Setup
 from sim.report.terminal import answers_text, tradeoff_text
 from sim.report.wording import roughness_text

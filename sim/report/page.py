@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from sim.audit import answers
+from sim.audit import findings
 from sim.output import replacing
-from sim.recordings.dataset import Dataset, duration_text
+from sim.recordings.recording import Dataset, duration_text
 from sim.report import wording
 
 
@@ -32,7 +32,7 @@ def render_page(template: str, dataset: Dataset, aggregate_only: bool, **context
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters.update(percent=wording.percent, duration=duration_text, sentence=_sentence, options=_options)
-    environment.globals.update(wording=wording, lay=answers, version=version("loadveil"))
+    environment.globals.update(wording=wording, auditing=findings, version=version("loadveil"))
     return environment.get_template(template).render(
         data=dataset.summary(), period=_period(dataset), aggregate_only=aggregate_only, **context
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from sim.audit.findings import Audit
 from sim.choosing.tradeoff import Tradeoff
-from sim.recordings.dataset import Dataset
+from sim.recordings.recording import Dataset
 from sim.replay.scores import YEAR_DAYS, Score, geometric_mean, mean_bits
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sim.audit.within_home import LEAST_DAYS
 from sim.choosing.sizing import NEARLY_BEST, Sizing
-from sim.recordings.dataset import Dataset
+from sim.recordings.recording import Dataset
 from sim.report.page import write_page
 from sim.report.terminal import columns, verdict_text, wrapped
 from sim.report.wording import LEAK_EXPLAINED, bits_text, percent, roughness_text

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sim.choosing.tradeoff import Tradeoff
-from sim.recordings.dataset import Dataset, duration_text
+from sim.recordings.recording import Dataset, duration_text
 from sim.replay.scores import Comparison, Score, compare, geometric_mean, mean_bits, ratio
 from sim.replay.setup import Setup, parameter_text
 from sim.report.terminal import NOT_ATTACKED, tradeoff_text

@@ -3,8 +3,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from sim.audit.answers import NEVER_HIDDEN, answers, headline
-from sim.audit.findings import Audit
+from sim.audit.findings import NEVER_HIDDEN, Audit, answers, headline
 from sim.choosing.tradeoff import Option, Tradeoff
 from sim.report import wording
 

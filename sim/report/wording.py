@@ -2,7 +2,7 @@
 
 import re
 
-from sim.audit.answers import FAIR_DAYS
+from sim.audit.findings import FAIR_DAYS
 from sim.choosing.tradeoff import SAVINGS_KEPT, Option, Tradeoff
 
 FLAT_LOAD_RATIO = 100

@@ -14,9 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sim.studies.vinay.experiment import measure
+    from sim.studies.vinay.experiment import measure, public_series, read_series
     from sim.studies.vinay.report import report
-    from sim.studies.vinay.series import public_series, read_series
 
     all_series = [read_series(path, args.column) for path in args.files] or public_series(args.data)
     results = Results(args.out, args.files)

@@ -11,9 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sim.studies.pozi.experiment import measure
+    from sim.studies.pozi.experiment import measure, public_tables, read_study_table
     from sim.studies.pozi.report import report
-    from sim.studies.pozi.tables import public_tables, read_study_table
 
     tables = [read_study_table(path, args.label) for path in args.files or public_tables(args.data)]
     results = Results(args.out, args.files)

@@ -7,10 +7,8 @@ import numpy as np
 
 from models.days import DAY_S
 from sim.recordings.recording import Recording
-from sim.synthetic.activity import SLOT_S, simulate_activity, wall_clock_s
-from sim.synthetic.appliances import APPLIANCES
-from sim.synthetic.household import Household, random_household
-from sim.synthetic.pulses import energy_kwh
+from sim.synthetic.appliances import APPLIANCES, energy_kwh
+from sim.synthetic.household import SLOT_S, Household, random_household, simulate_activity, wall_clock_s
 
 FIRST_MONDAY = date(2024, 1, 1)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from controller.core.framework.ensemble import Ensemble, solver_for
+from controller.core.framework.ensemble import Ensemble, boosted_weights, solver_for
 from controller.core.framework.exact import ExactSolver
 from controller.core.framework.panel import RefitSchedule
 from controller.core.framework.penalty import PenaltySolver
@@ -17,7 +17,6 @@ from controller.core.framework.requirements import (
     power_limit,
     smoothness,
 )
-from controller.core.framework.weighting import boosted_weights
 from models.forecasters import FORECASTERS, Forecaster
 
 BATTERY = [*power_limit(0.6, 0.8), *charge_window(0, 1.5), no_export(), smoothness()]

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from sim.commands import main
+from sim.studies.pozi.experiment import TABLE_II, public_tables, read_study_table
 from sim.studies.pozi.report import signed_rank_test
-from sim.studies.pozi.tables import TABLE_II, public_tables, read_study_table
 
 
 def test_the_papers_own_figures_give_its_wilcoxon_result():

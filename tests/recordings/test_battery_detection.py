@@ -9,7 +9,7 @@ import pytest
 from controller.core.tariff import Tariff
 from sim.commands import main
 from sim.recordings.battery_detection import battery_warnings
-from sim.recordings.read_options import ReadOptions
+from sim.recordings.options import ReadOptions
 from sim.recordings.reader import read_dataset
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup

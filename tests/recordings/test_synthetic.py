@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sim.synthetic import Household, demo_home, solar_kwh, synthetic_home, with_car, with_solar
-from sim.synthetic.pulses import Pulses, energy_kwh
+from sim.synthetic.appliances import Pulses, energy_kwh
 
 
 def test_a_pulse_is_shared_between_the_intervals_that_it_covers():

@@ -9,12 +9,10 @@ import pytest
 
 from controller.config.schema import PrivacySection, TariffSection
 from controller.core.tariff import Tariff
-from sim.audit.answers import answers, headline
-from sim.audit.findings import AttackResult, Audit, Skipped
+from sim.audit.findings import AttackResult, Audit, Skipped, answers, headline
 from sim.choosing.chunks import coarsened, usual_traces
-from sim.choosing.prices import Prices
 from sim.choosing.sizing import HardwareCost, sweep
-from sim.choosing.tradeoff import Option, Reference, Tradeoff
+from sim.choosing.tradeoff import Option, Prices, Reference, Tradeoff
 from sim.commands import main
 from sim.recordings import Recording
 from sim.replay.fleet import replay

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from controller.core.battery import BatterySpec
-from sim.choosing.prices import GUESSED_PRICE, Prices
 from sim.choosing.sizing import HardwareCost, Size, Sizing, sweep
+from sim.choosing.tradeoff import GUESSED_PRICE, Prices
 from sim.commands import main
 from sim.replay.fleet import replay
 from sim.replay.scores import score

@@ -3,7 +3,6 @@
 requirements.py   what a decision must and should do (section 3.2)
 penalty.py        any requirements: annealed penalties and Nelder-Mead (sections 4.1 and 5.4)
 exact.py          convex requirements: the same problem as a quadratic programme
-weighting.py      Algorithm 1
 panel.py          the forecasters, and when to refit them (section 5.5)
-ensemble.py       all of it, on one stream
+ensemble.py       the weights (Algorithm 1), and all of it on one stream
 """

@@ -15,12 +15,14 @@ from controller.core.framework.panel import Panel
 from controller.core.framework.penalty import PenaltySolver
 from controller.core.framework.problem import Past, Problem, Solver
 from controller.core.framework.requirements import Requirement
-from controller.core.framework.weighting import boosted_weights
 from models.arrays import Floats
 from models.forecasters import FORECASTERS, Forecasters
 
 HORIZON_DAYS = 0.5
 LONGEST_TRIAL_DAYS = 14
+
+LARGEST_WEIGHT = 20.0
+BISECTIONS = 40
 
 
 def solver_for(problem: Problem, weights: Floats, steps: int) -> Solver:
@@ -77,16 +79,16 @@ class ForecasterTrial:
         self._problem, self._solver = problem, solver
         self._steps, self._horizon = steps, horizon
         self._records: list[float] = []
-        self._contestants: list[_Contestant] = []
+        self._runs: list[_SoloRun] = []
 
     def add(self, records: Floats, past: Past) -> None:
         """`records` is the present record and its forecasts, as (forecasters, steps)."""
-        if not self._contestants:
-            self._contestants = [_Contestant(self._problem, self._solver, past) for _ in range(len(records) + 1)]
-        *forecasters, oracle = self._contestants
+        if not self._runs:
+            self._runs = [_SoloRun(self._problem, self._solver, past) for _ in range(len(records) + 1)]
+        *forecasters, oracle = self._runs
         self._records.append(records[0, 0])
-        for contestant, forecast in zip(forecasters, records, strict=True):
-            contestant.step(forecast)
+        for run, forecast in zip(forecasters, records, strict=True):
+            run.step(forecast)
         if len(self._records) > self._horizon:
             oracle.step(np.array(self._records[-self._horizon - 1 :]))
 
@@ -95,12 +97,14 @@ class ForecasterTrial:
         return len(self._records) >= max(self._steps, self._horizon + 1)
 
     def weights(self) -> Floats:
-        *forecasters, oracle = self._contestants
-        costs = np.array([contestant.costs[: len(oracle.costs)] for contestant in forecasters])
+        *forecasters, oracle = self._runs
+        costs = np.array([run.costs[: len(oracle.costs)] for run in forecasters])
         return boosted_weights(costs, np.array(oracle.costs))
 
 
-class _Contestant:
+class _SoloRun:
+    """Decisions from one forecaster alone, or from the true records, and what each cost."""
+
     def __init__(self, problem: Problem, solver: Solver, past: Past) -> None:
         self._problem, self._solver, self._past = problem, solver, past
         self.costs: list[float] = []
@@ -110,3 +114,33 @@ class _Contestant:
         action = 0.0 if math.isnan(action) else action
         self.costs.append(self._problem.costs(self._past.continued(records[:1], np.array([action])))[0])
         self._past = self._past.then(records[0], action)
+
+
+def boosted_weights(costs: Floats, oracle_costs: Floats) -> Floats:
+    """Algorithm 1: weights that sum to 1, by how far each forecaster's decisions fall short of an oracle's.
+
+    The costs are those of each step: (forecasters, steps) and (steps,). The paper leaves out two conditions without
+    which it diverges: each forecaster is chosen once, and its weight is bounded and not negative.
+    """
+    shortfall = (costs - oracle_costs) ** 2
+    shortfall = (shortfall - shortfall.min()) / (np.ptp(shortfall) or 1.0)
+    shortfall -= np.median(shortfall, axis=0)
+
+    weights, unchosen = np.zeros(len(costs)), list(range(len(costs)))
+    emphasis = np.full(costs.shape[1], 1 / costs.shape[1])
+    while unchosen:
+        chosen = unchosen.pop(int(np.argmin(shortfall[unchosen] @ emphasis)))
+        weights[chosen] = _best_weight(shortfall[chosen], emphasis)
+        emphasis *= np.exp(weights[chosen] * shortfall[chosen])
+        emphasis /= emphasis.sum()
+    return weights / weights.sum() if weights.any() else np.full(len(costs), 1 / len(costs))
+
+
+def _best_weight(shortfall: Floats, emphasis: Floats) -> float:
+    """Minimise the convex `emphasis @ exp(w * shortfall)` by bisecting on its slope."""
+    low, high = 0.0, LARGEST_WEIGHT
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        falling = (emphasis * shortfall) @ np.exp(middle * shortfall) < 0
+        low, high = (middle, high) if falling else (low, middle)
+    return low

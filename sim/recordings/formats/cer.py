@@ -20,8 +20,7 @@ from controller.tables.table import shown
 from models.arrays import Floats, Ints
 from sim.recordings.cells import PolarsTable, split_cells
 from sim.recordings.files import Source
-from sim.recordings.roles import Role
-from sim.recordings.series import QuantityKind, ReadContext, Series, at_lines, joined
+from sim.recordings.series import QuantityKind, ReadContext, Role, Series, at_lines, joined
 
 TIMEZONE = "Europe/Dublin"
 DAY_ZERO = datetime(2008, 12, 31, tzinfo=ZoneInfo(TIMEZONE))

@@ -11,8 +11,7 @@ from controller.tables.stamps import TimeColumns, parse_stamps
 from controller.tables.words import UNIT_SCALES
 from sim.recordings.cells import PolarsTable
 from sim.recordings.files import Source
-from sim.recordings.roles import Role
-from sim.recordings.series import QuantityKind, ReadContext, Series, at_lines
+from sim.recordings.series import QuantityKind, ReadContext, Role, Series, at_lines
 
 LABELS_FILE = "labels.dat"
 WHOLE_HOME = {"mains", "aggregate"}

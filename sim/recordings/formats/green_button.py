@@ -17,8 +17,7 @@ from models.arrays import Floats, Ints
 from models.days import HOUR_S
 from sim.recordings.files import Source
 from sim.recordings.limits import MAX_STEP_S, MAX_XML_BYTES
-from sim.recordings.roles import Role
-from sim.recordings.series import QuantityKind, ReadContext, Series, grouped
+from sim.recordings.series import QuantityKind, ReadContext, Role, Series, grouped
 
 WATT_HOURS = "72"
 ELECTRICITY = {"", "0", "1", "2"}

@@ -13,8 +13,7 @@ from controller.tables.table import shown
 from models.arrays import Floats, Ints
 from models.days import HOUR_S
 from sim.recordings.cells import PolarsTable
-from sim.recordings.roles import Role
-from sim.recordings.series import QuantityKind, ReadContext, Series
+from sim.recordings.series import QuantityKind, ReadContext, Role, Series
 
 MARKET_ZONE, MARKET_OFFSET_S = "Etc/GMT-10", 10 * HOUR_S
 ROLES = {"E": Role.IMPORT, "B": Role.EXPORT}

@@ -13,7 +13,7 @@ from controller.tables.words import UNKNOWN, concepts, words
 from models.arrays import Floats, Ints
 from sim.recordings.cells import PolarsTable
 from sim.recordings.limits import MAX_LABELS, MAX_METERS
-from sim.recordings.roles import DIRECTIONS, QUANTITIES, UNITS
+from sim.recordings.series import DIRECTIONS, QUANTITIES, UNITS
 from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.tabular.layouts import Layout, meaning_of
 from sim.recordings.tabular.shapes import ROW, SECTION

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 
 from controller.tables.words import concepts, words
-from sim.recordings.roles import UNITS
+from sim.recordings.series import UNITS
 
 
 @dataclass(frozen=True)

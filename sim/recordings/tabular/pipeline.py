@@ -1,25 +1,32 @@
 """From a file's cells to its homes' series: tables, their columns by home, and a reading of those."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from controller.errors import InputError
 from controller.tables.header import NoTimesError
 from controller.tables.table import AmbiguousError, listed
+from controller.tables.words import UNKNOWN, concepts
 from sim.recordings.cells import PolarsTable
-from sim.recordings.roles import DIRECTIONS, Role
-from sim.recordings.series import ReadContext, Series, grouped, joined
+from sim.recordings.series import DIRECTIONS, QUANTITIES, UNITS, ReadContext, Role, Series, grouped, joined
+from sim.recordings.spreadsheet import meter_id_in
 from sim.recordings.tabular.columns import Column, TableParts, parts_of
-from sim.recordings.tabular.evidence import mean
+from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Daylight, Trend, mean, same, take_turns
 from sim.recordings.tabular.quantities import INFLOWS, OUTFLOWS, Use
 from sim.recordings.tabular.reading import reading_of
 from sim.recordings.tabular.shapes import tables_of
 from sim.recordings.tabular.units import in_kwh
-from sim.recordings.tabular.wide import are_homes, as_home
+
+FEW_COLUMNS = 8
+"""Up to so many could be one home's."""
+AMOUNTS = QUANTITIES - {"solar", "mains", "part", "circuit"}
+"""Words that no home has in its name."""
 
 
 def read_tables(sheets: Sequence[PolarsTable], default_meter_id: str, context: ReadContext) -> list[Series]:
@@ -28,10 +35,10 @@ def read_tables(sheets: Sequence[PolarsTable], default_meter_id: str, context: R
     columns = _each_once([column for each in parts for column in each.columns])
     left_out, series = [name for each in parts for name in each.left_out], []
     could_be_homes = {column.meter_id for column in columns} == {default_meter_id} and not context.options.columns
-    is_wide = could_be_homes and (context.options.wide or are_homes(columns))
+    is_wide = could_be_homes and (context.options.wide or _are_homes(columns))
     if is_wide:
         context.notes.append(f"Used {parts[0].keys}; as homes {listed([column.name for column in columns])}.")
-        columns = [as_home(column) for column in columns]
+        columns = [_as_home(column) for column in columns]
     homes = grouped(
         (column for column in columns if context.wants(column.meter_id)), key=lambda column: column.meter_id
     )
@@ -129,3 +136,46 @@ def _with_feed_in_meter_joined(series: list[Series], context: ReadContext) -> li
         return series
     context.notes.append(f"Meter {min(gives)} only feeds in, and was taken off meter {min(takes)}.")
     return [replace(each, meter_id=min(takes)) for each in series]
+
+
+def _are_homes(columns: Sequence[Column]) -> bool:
+    """Whether the columns are separate homes: their names must say so, and their numbers not contradict it."""
+    is_many, are_called_homes = len(columns) > FEW_COLUMNS, len(columns) > 1 and all(map(_is_called_home, columns))
+    digits = min(len(re.findall(r"\d", each.name)) * ("part" not in each.says) for each in columns)
+    are_numbered = len(columns) > 1 and digits > 0 and len({each.says for each in columns}) == 1
+    has_ids = are_numbered and (is_many or digits > 2) and not columns[0].name.startswith("field ")
+    if not (columns[0].layout.is_plain or are_called_homes or has_ids):
+        return False
+    others = [each for each in columns if not (are_numbered or _is_name(each))]
+    if is_many:
+        return len(others) < len(columns) / 5
+    if len(others) >= len(columns) / 2 or any(each.says & AMOUNTS for each in others):
+        return False
+    return are_called_homes or not _behave_as_one_home(columns)
+
+
+def _as_home(column: Column) -> Column:
+    return replace(
+        column, meter_id=meter_id_in(column.name), name="load", says=column.says & UNITS or frozenset({"kWh"})
+    )
+
+
+def _is_called_home(column: Column) -> bool:
+    return bool(column.says & {"home", "meter"} and (re.search(r"\d", column.name) or not column.says & AMOUNTS))
+
+
+def _is_name(column: Column) -> bool:
+    is_wordless = concepts(column.name) <= {"filler", "id"}
+    return _is_called_home(column) or is_wordless or (UNKNOWN in column.says and not column.says & AMOUNTS)
+
+
+def _behave_as_one_home(columns: Sequence[Column]) -> bool:
+    """One is generation, a register among intervals or the sum of the others; or two take turns."""
+    values, trends = [each.values for each in columns], [Trend(each) for each in columns]
+    if len({len(each) for each in values}) > 1:
+        return True
+    kinds = {(each.keeps_rising and each.rises >= SUSPECT_RISES, each.mean_kw("kWh") > HOME_KW[1]) for each in trends}
+    has_solar = any(map(Daylight(columns[0].times_s, columns[0].utc_offset_s).is_solar, values))
+    has_sum = len(values) > 2 and any(same(2 * each, np.sum(values, axis=0), 0.001) for each in values)
+    has_turns = any(take_turns(one, other) for one, other in combinations(values, 2))
+    return len(kinds) > 1 or has_solar or (len(values[0]) > SUSPECT_RISES and (has_sum or has_turns))

@@ -11,8 +11,7 @@ import numpy as np
 from controller.tables.table import AmbiguousError, listed, shown
 from controller.tables.words import UNKNOWN, words
 from models.arrays import Floats
-from sim.recordings.roles import DIRECTIONS, SIGNS, Role
-from sim.recordings.series import QuantityKind
+from sim.recordings.series import DIRECTIONS, SIGNS, QuantityKind, Role
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import Daylight, mean, same, stays_below, take_turns
 

@@ -16,8 +16,7 @@ from controller.tables.words import words
 from models.arrays import Floats
 from models.days import HOUR_S
 from sim.recordings.homes import on_one_grid
-from sim.recordings.roles import BATTERY_ROLES, QUANTITIES, SIGNS, UNITS, Role, choice_in
-from sim.recordings.series import QuantityKind, ReadContext
+from sim.recordings.series import BATTERY_ROLES, QUANTITIES, SIGNS, UNITS, QuantityKind, ReadContext, Role, choice_in
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import Daylight, mean, same, stays_below, take_turns
 from sim.recordings.tabular.quantities import INFLOWS, OUTFLOWS, Use, load, quantities_of, question, recast, total

@@ -12,7 +12,7 @@ from controller.tables.header import has_time, under_header
 from controller.tables.stamps import SLOTS_A_DAY, TimeColumns
 from controller.tables.words import concepts
 from sim.recordings.cells import PolarsTable
-from sim.recordings.roles import UNITS
+from sim.recordings.series import UNITS
 from sim.recordings.tabular.layouts import LAYOUTS
 
 SECTION, ROW = "section ", "row "  # A file's own names are trimmed, so they cannot collide with these.

@@ -7,9 +7,8 @@ import numpy as np
 
 from controller.tables.table import AmbiguousError, shown
 from controller.tables.words import UNIT_SCALES, UNKNOWN
-from sim.recordings.read_options import ReadOptions
-from sim.recordings.roles import QUANTITIES, UNITS, Role
-from sim.recordings.series import QuantityKind
+from sim.recordings.options import ReadOptions
+from sim.recordings.series import QUANTITIES, UNITS, QuantityKind, Role
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Trend, same
 

@@ -1,4 +1,4 @@
-"""Made-up rooftop solar: the clear-sky sun for the season, dimmed by random weather."""
+"""Made-up equipment to add to any recording: an electric car, and rooftop solar under random weather."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -9,11 +9,32 @@ import numpy as np
 from models.arrays import Floats
 from models.days import DAY_S, HOUR_S, MINUTE_S
 from sim.recordings.recording import Recording
-from sim.synthetic.activity import SLOT_S, YEAR_DAYS, drift
+from sim.synthetic.appliances import Pulses, energy_kwh
+from sim.synthetic.household import SLOT_S, YEAR_DAYS, drift, wall_clock_s
+
+SHARE_OF_EVENINGS = 0.45
+MEDIAN_SESSION_KWH = 14.0
+LONGEST_SESSION_H = 11.0
 
 SYSTEM_EFFICIENCY = 0.85
 ROOF_TILT_DEG = 30.0
 WINTER_SOLSTICE_DAY = -10
+
+
+def with_car(recording: Recording, kw: float, seed: int) -> Recording:
+    """The same home with a charger of `kw`. The channel `car` holds what it draws."""
+    rng = np.random.default_rng(seed)
+    hours_s = np.arange(recording.start_s, recording.end_s, HOUR_S)
+    clock_hour = wall_clock_s(hours_s, recording.timezone) % DAY_S // HOUR_S
+    evenings_s = hours_s[clock_hour == rng.integers(17, 24)] - recording.start_s
+    evenings_s = evenings_s[rng.random(len(evenings_s)) < SHARE_OF_EVENINGS]
+
+    starts_s = evenings_s + rng.normal(0, HOUR_S, len(evenings_s))
+    session_kwh = rng.lognormal(np.log(MEDIAN_SESSION_KWH), 0.5, len(starts_s))
+    sessions = Pulses(starts_s, np.minimum(session_kwh / kw, LONGEST_SESSION_H) * HOUR_S, kw)
+    car_kwh = energy_kwh([sessions], len(recording.load_kwh), recording.step_s)
+    channels_kwh = {**recording.channels_kwh, "car": recording.channels_kwh.get("car", 0.0) + car_kwh}
+    return replace(recording, load_kwh=recording.load_kwh + car_kwh, channels_kwh=channels_kwh)
 
 
 def with_solar(recording: Recording, kwp: float, seed: int, latitude_deg: float = 48.0) -> Recording:

@@ -5,7 +5,7 @@ from controller.core.battery import BatterySpec
 from sim.recordings import Recording
 from sim.replay.fleet import replay
 from sim.replay.setup import Setup
-from sim.report.leaks import shares_by_cause, worst_moments
+from sim.report.home import shares_by_cause, worst_moments
 from sim.report.wording import percent
 
 
