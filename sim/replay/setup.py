@@ -12,8 +12,7 @@ from controller.core.battery import BatterySpec
 from controller.core.settings import Settings
 from controller.errors import InputError
 from models.days import DAY_S, HOUR_S
-from sim.recordings.dataset import utc_text
-from sim.recordings.recording import Recording
+from sim.recordings.recording import Recording, utc_text
 from sim.replay.plugins import Plugin, is_plugin
 
 FINEST_OWN_INTERVAL_S = 300

@@ -19,7 +19,7 @@ from controller.prices.published import WHOLESALE_ONLY, PriceBasis, PublishedPri
 from controller.prices.table import prices_in
 from models.days import DAY_S
 from sim.recordings.cells import read_table
-from sim.recordings.read_options import ReadOptions
+from sim.recordings.options import ReadOptions
 
 MAX_BYTES = 64_000_000
 

@@ -12,8 +12,7 @@ from packaging.utils import canonicalize_name
 
 from controller.deploy import IMPORT_EVERYTHING
 from controller.service.status import Mode, Protection, Status
-from controller.status import metrics
-from controller.status.views import public_view
+from controller.status.views import metrics_text, public_view
 
 CHECKOUT = Path(__file__).parents[2]
 LOCK = (CHECKOUT / "systemd/requirements.txt").read_text()
@@ -48,7 +47,7 @@ def test_the_gateway_and_the_plant_need_nothing_beyond_the_lock():
 
 def test_each_alert_fires_on_a_metric_that_is_served(program):
     rules = CHECKOUT / "systemd/alerts.yml"
-    served = metrics.render(public_view(Status(0, Mode.STEERING, Protection.FULL, "", version="1.2", policy="mask")))
+    served = metrics_text(public_view(Status(0, Mode.STEERING, Protection.FULL, "", version="1.2", policy="mask")))
     assert 'loadveil_info{version="1.2",policy="mask"} 1\n' in served
     assert all(f"\n{name} " in served for name in re.findall(r"loadveil_\w+", rules.read_text()))
     tests = Path(__file__).parent / "alerts-test.yml"
