@@ -160,3 +160,24 @@ def test_the_weeks_leak_by_day_and_its_worst_moments(serve, save_rows, visit, ha
         read_out.append(page.inner_text("#leak-chart output"))
     assert read_out[0].endswith("not counted.")
     assert [text[:3] for text in read_out if "30.0 bits" in text] == [time.strftime("%a", time.gmtime(worst.start_s))]
+
+
+def test_charts_printed_from_a_phone_are_not_enlarged(serve, save_rows, visit, half_hours):
+    """A browser lays the page out for paper with no chance for a script in between, so this does it all in one go."""
+    save_rows(half_hours(*range(1, 100), leaked_bits=1.0))
+    serve()
+    page = visit()
+    expect(page.locator("#leak-chart")).to_be_visible()
+    on_paper, afterwards = page.evaluate("""() => {
+        const scales = () => [...document.querySelectorAll(".chart svg")].map((svg) => svg.getScreenCTM().a);
+        const pair = document.querySelector("#leak-figures");
+        dispatchEvent(new Event("beforeprint"));
+        document.body.style.width = "190mm";  // A4, less its margins.
+        pair.style.gridTemplateColumns = "1fr 1fr";  // The phone's single column is for screens only.
+        const onPaper = scales();
+        document.body.style.width = pair.style.gridTemplateColumns = "";
+        dispatchEvent(new Event("afterprint"));
+        return [onPaper, scales()];
+    }""")
+    assert on_paper == pytest.approx([1, 1], abs=0.1), "its 12 px labels are within about a pixel of their size"
+    assert afterwards == pytest.approx([1, 1], abs=0.01)

@@ -60,7 +60,7 @@ export function timeTicks(clock, fromS, toS, pixels) {
  */
 export class Chart {
   constructor(host, height, draw) {
-    Object.assign(this, { host, draw, fullHeight: height, stops: [], chosenKey: null, rowLength: 1, summary: "" });
+    Object.assign(this, { host, draw, fullHeight: height, stops: [], chosenKey: null, rowLength: 1, summary: "", isPrinting: false });
     this.svg = host.appendChild(document.createElementNS("http://www.w3.org/2000/svg", "svg"));
     this.output = host.appendChild(document.createElement("output"));
     Object.assign(host, { tabIndex: 0, role: "application" });
@@ -70,11 +70,19 @@ export class Chart {
     host.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.choose());
     host.addEventListener("blur", () => this.choose());
     new ResizeObserver(() => host.clientWidth !== this.width && requestAnimationFrame(() => this.redraw())).observe(host);
+    for (const type of ["beforeprint", "afterprint"]) {
+      addEventListener(type, () => {
+        this.isPrinting = type === "beforeprint";
+        this.redraw();
+      });
+    }
     this.redraw();
   }
 
+  /** No script runs once a page is laid out for paper, so a chart is drawn for it beforehand, at `--paper-width`. */
   redraw() {
     if (!(this.width = this.host.clientWidth)) return;
+    if (this.isPrinting) this.width = parseFloat(getComputedStyle(this.host).getPropertyValue("--paper-width"));
     this.height = Math.min(this.fullHeight, Math.max(0.75 * this.fullHeight, 0.8 * this.width));
     this.svg.setAttribute("viewBox", `0 0 ${this.width} ${this.height}`);
     this.svg.replaceChildren();
