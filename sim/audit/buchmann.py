@@ -13,6 +13,7 @@ import ctypes
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -172,6 +173,13 @@ def _solver_silenced() -> Iterator[None]:
 
 def cross_validate(known: Floats, anonymous: Floats) -> tuple[dict[str, Ints], dict[str, Ints]]:
     """For each weighting, every home's place among its own fold and among all, with weights from the other folds."""
+    return _cross_validated(known.astype(float).tobytes(), anonymous.astype(float).tobytes())
+
+
+@lru_cache(maxsize=4)
+def _cross_validated(known_bytes: bytes, anonymous_bytes: bytes) -> tuple[dict[str, Ints], dict[str, Ints]]:
+    """With no battery both variants of the attack pose the same integer programmes, which are solved once."""
+    known, anonymous = (np.frombuffer(each).reshape(-1, FEATURES) for each in (known_bytes, anonymous_bytes))
     all_distances = distances(known, anonymous)
     fold_of = np.arange(len(known)) % FOLDS
     in_fold, in_all = ({name: np.zeros_like(fold_of) for name in WEIGHTINGS} for _ in range(2))

@@ -40,26 +40,30 @@ class Metric:
         variances, axes = linalg.eigh(_shrunk_covariance(means, homes, BETWEEN_SHRINKAGE), within)
         return cls(axes, np.maximum(variances - 0.5 / weeks, 1e-6))
 
+    def project(self, features: Floats) -> Floats:
+        """(homes, weeks, features) onto the axes, as one matrix product."""
+        points: Floats = np.tensordot(features, self.axes, 1)
+        return points
+
     def similarity(self, known: Floats, anonymous: Floats, normalise: bool) -> Floats:
-        """The log-likelihood ratio for (anonymous, known) homes, each given as (homes, weeks, features)."""
+        """The log-likelihood ratio for (anonymous, known) homes, each projected, as (homes, weeks, axes)."""
         known_weeks, noise = known.shape[1], 1 / anonymous.shape[1]
         posterior_variance = self.between_variance / (1 + known_weeks * self.between_variance)
         expected, seen = (
-            self._project(known, normalise) * (known_weeks * posterior_variance),
-            self._project(anonymous, normalise),
+            self._centroids(known, normalise) * (known_weeks * posterior_variance),
+            self._centroids(anonymous, normalise),
         )
         same, other = 1 / (posterior_variance + noise), 1 / (self.between_variance + noise)
         own_terms = seen**2 @ (same - other) - np.log(same / other).sum()
         ratio: Floats = (seen * same) @ expected.T - (expected**2 @ same + own_terms[:, None]) / 2
         return ratio
 
-    def _project(self, features: Floats, normalise: bool) -> Floats:
+    def _centroids(self, points: Floats, normalise: bool) -> Floats:
         """Scaling every week to one length keeps an unusual week from looking unlike everyone."""
-        points: Floats = features @ self.axes
         if normalise:
             reliability = self.between_variance / (1 + self.between_variance)
             weights = reliability / (1 + self.between_variance)
-            points /= np.sqrt(points**2 @ weights / reliability.sum() + 1e-9)[..., None]
+            points = points / np.sqrt(points**2 @ weights / reliability.sum() + 1e-9)[..., None]
         centroid: Floats = points.mean(axis=1)
         return centroid
 
@@ -88,20 +92,25 @@ class FeatureSet:
     def __init__(self, features: Floats, in_pool: Bools, known_features: Floats | None = None) -> None:
         self.in_pool = in_pool
         self.trains = in_pool if in_pool.all() else ~in_pool
-        self._known = self._anonymous = samples = _standardised(features)
+        known = anonymous = samples = _standardised(features)
         if known_features is not None:
-            self._known = _standardised(known_features)
-            samples = np.concatenate([self._known, self._anonymous], axis=1)
+            known = _standardised(known_features)
+            samples = np.concatenate([known, anonymous], axis=1)
         fold_of = np.arange(len(features)) % FOLDS
         groups = [self.trains & np.isin(fold_of, pair) for pair in combinations(range(FOLDS), 2)]
         groups += [] if in_pool.all() else [in_pool]
-        self._metrics = [(np.flatnonzero(group), Metric.learn(samples[self.trains & ~group])) for group in groups]
+        self._groups = []
+        for group in groups:
+            metric = Metric.learn(samples[self.trains & ~group])
+            points = metric.project(anonymous[group])
+            known_points = points if known is anonymous else metric.project(known[group])
+            self._groups.append((np.flatnonzero(group), metric, known_points, points))
 
     def scores(self, trial: WeekSplit) -> Floats:
         """(anonymous home, known home, 2). Pairs of a training home and a pool home are left at 0."""
         scores = np.zeros((len(self.in_pool), len(self.in_pool), 2))
-        for homes, metric in self._metrics:
-            pair = self._known[homes, trial.known], self._anonymous[homes, trial.anonymous]
+        for homes, metric, known, anonymous in self._groups:
+            pair = known[:, trial.known], anonymous[:, trial.anonymous]
             scores[np.ix_(homes, homes)] = np.dstack(
                 [metric.similarity(*pair, normalise) for normalise in (False, True)]
             )
