@@ -15,7 +15,6 @@ from sim.replay.trace import Rows, Trace
 
 RESOLUTION_KWH = 0.001
 SOLAR = "solar"
-TRACE_COLUMNS = ("grid_kwh", "battery_kwh", "stored_kwh")
 
 
 def metered(kwh: Floats) -> Floats:
@@ -57,11 +56,7 @@ class Readings:
         def shown(kwh: Floats) -> Floats:
             return metered(np.where(trace.complete, kwh, np.nan)[first:])
 
-        channels_kwh = {
-            name: by_interval(kwh).sum(axis=1)
-            for name, kwh in home.channels_kwh.items()
-            if not name.endswith(TRACE_COLUMNS)
-        }
+        channels_kwh = {name: by_interval(kwh).sum(axis=1) for name, kwh in home.sub_meters_kwh.items()}
         solar_kwh = channels_kwh.pop(SOLAR, None)
         return cls(
             interval_s=trace.interval_s,

@@ -11,6 +11,8 @@ import numpy as np
 from models.arrays import Bools, Floats, Ints
 from sim.recordings.options import ReadOptions
 
+TRACE_CHANNELS = ("grid_kwh", "battery_kwh", "stored_kwh")
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -36,6 +38,11 @@ class Recording:
     def times_s(self) -> Ints:
         """The start of each row."""
         return np.arange(self.start_s, self.end_s, self.step_s, dtype=np.int64)
+
+    @property
+    def sub_meters_kwh(self) -> dict[str, Floats]:
+        """The channels that were measured in the home. A trace that is read back also has its battery's."""
+        return {name: kwh for name, kwh in self.channels_kwh.items() if not name.endswith(TRACE_CHANNELS)}
 
     def part(self, first: int, end: int) -> Self:
         """The rows from `first` up to `end`."""

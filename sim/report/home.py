@@ -106,10 +106,9 @@ def _causes(trace: Trace) -> Ints:
 
 def _appliance(home: Recording, time_s: int, interval_s: int, load_jump_kwh: float) -> str | None:
     row, rows = (time_s - home.start_s) // home.step_s, interval_s // home.step_s
-    for name, energy_kwh in home.channels_kwh.items():
+    for name, energy_kwh in home.sub_meters_kwh.items():
         jump_kwh = energy_kwh[row : row + rows].sum() - energy_kwh[row - rows : row].sum()
-        is_appliance = not name.endswith(("grid_kwh", "battery_kwh", "stored_kwh"))
-        if is_appliance and load_jump_kwh and (-jump_kwh if name == "solar" else jump_kwh) / load_jump_kwh > 0.6:
+        if load_jump_kwh and (-jump_kwh if name == "solar" else jump_kwh) / load_jump_kwh > 0.6:
             return name.replace("_", " ")
     return None
 
