@@ -95,7 +95,7 @@ def test_the_study_has_a_column_for_each_policy_and_its_costs(week, tmp_path):
 def test_a_spike_in_the_readings_does_not_pass_for_privacy(shared_data, capfd):
     trace = shared_data / "failing/replay/audit_says_hidden.csv"
     load = by_key(*audit(capfd, str(trace), "--warmup-days", "14", "--attack", "load"))["load"]
-    assert load["after"] >= 0.46
+    assert load["after"] >= 0.46, "what plain boosted trees get from these readings, by the data's README"
     assert load["interval"][0] < load["after"] < load["interval"][1]
     assert "hidden" not in load["verdict"]
 

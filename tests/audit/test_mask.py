@@ -1,4 +1,7 @@
+from itertools import pairwise
+
 import numpy as np
+from scipy.stats import ttest_1samp
 
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.policy import Homes
@@ -38,7 +41,8 @@ def test_the_decoy_depends_on_the_key_and_the_time_alone():
 
 def test_one_weeks_decoy_says_nothing_of_the_next():
     weeks = decoy_days(1, MONDAY, 7 * 60).reshape(60, -1)
-    assert abs(np.corrcoef(weeks[1:].ravel(), weeks[:-1].ravel())[0, 1]) < 0.15
+    correlations = [np.corrcoef(*pair)[0, 1] for pair in pairwise(weeks)]
+    assert ttest_1samp(correlations, 0).pvalue > 0.01
 
 
 def test_mask_keeps_real_weeks_that_lie_apart_from_being_linked(shared_data):

@@ -122,7 +122,7 @@ def test_corrupt_frames_never_give_a_wrong_reading_or_a_log_line(make_site, wiri
         except DeviceError:
             continue
     assert set(powers_w) == {1234}
-    assert 15 < len(powers_w) < 45
+    assert 15 < len(powers_w) < 45, "each outcome has a quarter of the reads, so both were put to the test"
     assert not caplog.records
 
 

@@ -119,7 +119,7 @@ def test_fuzz_a_mangled_profile_is_refused_or_fails_only_as_a_device(make_site):
         with suppress(DeviceError):
             battery, settings = site.steered_battery(500)
             battery.hand_back(settings)
-    assert 100 < refused < 240
+    assert 100 < refused < 240, "both the parser and the driver must meet mangled profiles"
 
 
 @pytest.mark.parametrize(

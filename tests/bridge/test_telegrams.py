@@ -150,7 +150,7 @@ def test_fuzz_damage_never_changes_a_reading_or_hides_the_next_telegram(parser, 
         assert results[-1] == EXPECTED
         assert all(isinstance(each, Defect) or each == EXPECTED for each in results)
         outcomes[results[0] == Defect.DAMAGED] += 1
-    assert outcomes[True] > 750
+    assert outcomes[True] > outcomes[False], "most of the edits must be damage, or the loop tests little"
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,16 @@ def draw(name, epsilon, sensitivity=3.0):
     return Mechanism(name, epsilon, sensitivity).protect(np.zeros(DRAWS), random_source(1)) / sensitivity
 
 
+def assert_means(*samples_and_means):
+    """Within four standard errors, which a true mean misses once in 16,000 times."""
+    for samples, mean in samples_and_means:
+        assert samples.mean() == pytest.approx(mean, abs=4 * stats.sem(samples))
+
+
 @pytest.mark.parametrize("epsilon", [0.001, 0.5, 5])
 def test_laplace_moments(epsilon):
     noise = draw("laplace", epsilon)
-    assert abs(noise.mean()) < 0.01 / epsilon
-    assert np.abs(noise).mean() == pytest.approx(1 / epsilon, rel=0.01)
-    assert noise.var() == pytest.approx(2 / epsilon**2, rel=0.02)
+    assert_means((noise, 0), (np.abs(noise), 1 / epsilon), (noise**2, 2 / epsilon**2))
 
 
 @pytest.mark.parametrize("epsilon", [0.001, 0.5, 5])
@@ -29,15 +33,14 @@ def test_staircase_moments(epsilon):
     height = (1 - decay) / (2 * (width + decay * (1 - width))) * decay**stair
     inner, outer = (stair + width) ** 3 - stair**3, (stair + 1) ** 3 - (stair + width) ** 3
     noise = draw("staircase", epsilon)
-    assert abs(noise.mean()) < 0.01 / epsilon
-    assert np.abs(noise).mean() == pytest.approx(math.exp(epsilon / 2) / math.expm1(epsilon), rel=0.015)
-    assert noise.var() == pytest.approx(2 / 3 * np.sum(height * (inner + decay * outer)), rel=0.04)
+    size, variance = math.exp(epsilon / 2) / math.expm1(epsilon), 2 / 3 * np.sum(height * (inner + decay * outer))
+    assert_means((noise, 0), (np.abs(noise), size), (noise**2, variance))
 
 
 @pytest.mark.parametrize("epsilon", [0.001, 0.5, 5])
 def test_gaussian_moments(epsilon):
     noise = draw("gaussian", epsilon) / gaussian_sigma(epsilon, 1e-5)
-    assert [noise.mean(), noise.var(), stats.kurtosis(noise)] == pytest.approx([0, 1, 0], abs=0.03)
+    assert_means((noise, 0), (noise**2, 1), (noise**4, 3))
 
 
 @pytest.mark.parametrize("epsilon", [0.001, 0.1, 1, 2, 10, 50])
@@ -58,7 +61,8 @@ def test_no_output_tells_the_extreme_readings_apart_by_more_than_epsilon(name):
         np.histogram(mechanism.protect(np.full(DRAWS, reading), random_source(seed)), edges)[0]
         for seed, reading in enumerate([-50.0, 50.0])
     )
-    assert np.abs(np.log(low / high)).max() == pytest.approx(1.0, abs=0.1)
+    standard_error = np.sqrt(1 / low + 1 / high).max()  # Of the log of a ratio of two counts.
+    assert np.abs(np.log(low / high)).max() == pytest.approx(1.0, abs=4 * standard_error)
 
 
 @pytest.mark.parametrize("name", MECHANISMS)

@@ -37,7 +37,7 @@ def test_study_writes_every_point_and_a_plot(tmp_path):
     errors = pl.read_csv(out / "errors.csv")
     network = errors.filter(forecaster="FFNN", mechanism="laplace").sort("epsilon")["mean_error"]
     assert errors.height == 3 * 3 * 6
-    assert network[0] > 20 * network[-1]
+    assert network[0] > 20 * network[-1], "the noise is 2,000 times as large, and a hundredth of that must show"
     assert (out / "error-by-epsilon.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -11,6 +11,8 @@ from sim.release.closeness import nearest_distances
 from sim.release.synthesis import Records
 
 ROWS = 600
+CHANCE = 2.58 / ROWS**0.5
+"""Times a statistic's deviation for one row, this is how far a fresh sample may be off, 99 times in 100."""
 
 
 @pytest.fixture
@@ -47,9 +49,9 @@ def test_keeps_columns_classes_and_each_columns_nature(synth, people):
     assert copy["label"].sort().equals(people["label"].sort())
     assert copy["weight"].dtype == pl.Int64
     assert copy["height"].equals(copy["height"].round(1))
-    assert copy["height"].std() == pytest.approx(people["height"].std(), rel=0.05)
-    assert (copy["debt"] == 0).mean() == pytest.approx((people["debt"] == 0).mean(), abs=0.05)
-    assert 35 < copy["debt"].null_count() < 85
+    assert copy["height"].std() == pytest.approx(people["height"].std(), rel=CHANCE * 0.5**0.5)
+    assert (copy["debt"] == 0).mean() == pytest.approx((people["debt"] == 0).mean(), abs=CHANCE * 0.5)
+    assert copy["debt"].null_count() / ROWS == pytest.approx(0.1, abs=CHANCE * (0.1 * 0.9) ** 0.5)
 
 
 def test_only_the_joint_estimate_keeps_correlations(synth, people):
@@ -57,9 +59,10 @@ def test_only_the_joint_estimate_keeps_correlations(synth, people):
         return table.select(pl.corr("height", "weight")).item()
 
     joint = synth(people)
-    assert correlation(joint) == pytest.approx(correlation(people), abs=0.03)
+    assert correlation(joint) == pytest.approx(correlation(people), abs=CHANCE * (1 - correlation(people) ** 2))
     assert joint.group_by("size").agg(pl.col("height").mean()).sort("height")["size"][1] == "medium"
-    assert abs(correlation(synth(people, "--estimate", "independent"))) < 0.15
+    by_seed = [correlation(synth(people, "--estimate", "independent", "--seed", str(seed))) for seed in range(9)]
+    assert abs(np.mean(by_seed)) < CHANCE / 9**0.5
 
 
 @pytest.mark.parametrize("estimate", ["joint", "independent"])
@@ -75,7 +78,8 @@ def test_does_not_plant_the_label(synth, people):
     copy = synth(people).fill_null(-1)
     features = copy.select("height", "weight", "debt").to_numpy()
     with_last_digits = np.hstack([features, features * 100 % 1])
-    assert cross_val_score(ExtraTreesClassifier(20, random_state=0), with_last_digits, copy["label"], cv=3).mean() < 0.6
+    accuracy = cross_val_score(ExtraTreesClassifier(20, random_state=0), with_last_digits, copy["label"], cv=3).mean()
+    assert accuracy < 0.5 + CHANCE * 0.5
 
 
 def test_shift_scales_the_numbers(synth, people):
@@ -84,7 +88,7 @@ def test_shift_scales_the_numbers(synth, people):
 
 def test_a_class_of_one_is_not_that_record(synth, people):
     people[0, "label"], people[0, "height"] = "rare", 260.0
-    assert synth(people).filter(label="rare")["height"].item() < 220
+    assert synth(people).filter(label="rare")["height"].item() < 170 + 5 * 10, "it is like the other people"
 
 
 def test_whole_numbers_that_leave_no_room_get_a_decimal(synth):

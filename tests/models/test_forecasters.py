@@ -33,6 +33,7 @@ def test_a_constant_is_continued(name, level, length):
 
 @pytest.mark.parametrize("name", SEASONAL)
 def test_a_daily_pattern_with_export_and_gaps_is_continued(name):
+    """The tolerance is half of the least step in these hours, so each forecast is nearest to its own hour's level."""
     values = np.tile(DAY, 30)[: 29 * PER_DAY + 6]
     values[100:160] = values[-30:-27] = np.nan
     assert forecast_after(name, values) == pytest.approx(DAY[6:18], abs=0.25)

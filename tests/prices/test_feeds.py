@@ -103,15 +103,19 @@ def test_a_long_span_is_asked_for_in_parts(market):
     assert len(market.requests) == 2
 
 
-def test_limits(market, monkeypatch):
+def test_limits(market):
     with pytest.raises(InputError, match="over 1,000 requests"):
         read_prices(market.source("Nord Pool"), span_s=(0, market.now_s))
     assert not market.requests
     market.canned = 200, " " * 4_000_001
     with pytest.raises(InputError, match="over 4 MB"):
         fetch(market)
+
+
+def test_a_silent_server_is_given_up_on(monkeypatch):
+    """The wait is shortened only to save time: what is tested is that it ends, and that the error names it."""
     monkeypatch.setattr(download, "TIMEOUT_S", 0.05)
-    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="no whole answer"):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match=r"answer within 0\.05 s"):
         read_prices(f"http://127.0.0.1:{silent.getsockname()[1]}/")
 
 

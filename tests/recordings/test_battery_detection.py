@@ -59,7 +59,9 @@ def test_the_meters_file_warns_and_the_inverters_gives_the_true_bill(tmp_path, c
 
     true_bill, _ = result("time,power_w", trace.load_kwh)
     wrong_bill, warnings = result("time,power_w", trace.grid_kwh)
-    assert wrong_bill < 0.7 * true_bill and len(warnings) == 1
+    shaped_kwh, true_kwh = (np.maximum(kwh, 0).sum() for kwh in (trace.grid_kwh, trace.load_kwh))
+    assert wrong_bill / true_bill == pytest.approx(shaped_kwh / true_kwh, abs=0.005)  # The file has whole watts.
+    assert wrong_bill < true_bill and len(warnings) == 1
     solar_kwh = SOLAR_HOME.channels_kwh["solar"]
     rebuilt = result("Time,Grid (W),Battery (W),PV (W)", trace.grid_kwh, -trace.battery_kwh, solar_kwh)
     assert rebuilt == (pytest.approx(true_bill, rel=0.005), [])

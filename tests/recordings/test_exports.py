@@ -109,7 +109,9 @@ def test_refit_samples_are_held_but_not_across_an_outage(read):
     (home,) = read(["Time,Unix,Aggregate,Appliance1,Issues", *(f"x,{1_400_000_000 + at},3600,360,0" for at in seconds)])
     known = ~np.isnan(home.load_kwh)
     assert np.median(home.load_kwh[known]) == pytest.approx(home.step_s / 1000)
-    assert known.sum() * home.step_s == pytest.approx(3100, rel=0.02)
+    assert known.sum() * home.step_s == pytest.approx(seconds[-1] - 3600, abs=4 * home.step_s), (
+        "a row at each of 4 ends"
+    )
     assert np.nansum(home.channels_kwh["Appliance1"]) == pytest.approx(np.nansum(home.load_kwh) / 10)
 
 
