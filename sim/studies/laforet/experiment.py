@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from time import process_time
 
 import numpy as np
-from controller.core.framework.weighting import boosted_weights
 from numpy.lib.stride_tricks import sliding_window_view
 
-from controller.core.framework.ensemble import solver_for
+from controller.core.framework.ensemble import boosted_weights, solver_for
 from controller.core.framework.problem import Past, Problem, Solver
 from controller.core.framework.stream import Fallback
 from models.arrays import Floats
