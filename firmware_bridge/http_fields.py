@@ -75,7 +75,7 @@ class HttpFields(PolledPoints):
         self._link.cancel_unsent()
         self._link.wait()
         self._writes.clear()
-        for resource in self._resources.values():  # Whatever they brought, or why they failed, is old news.
+        for resource in self._resources.values():  # Drop the outcomes of earlier requests, which are stale.
             resource.pending = None
         resources = self._resources_of(names)
         for target, resource in resources.items():

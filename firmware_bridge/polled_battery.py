@@ -265,7 +265,7 @@ class PolledBattery:
         ]
         if not all(self._is_fallback(name, values) for name in changed):
             return Control.OVERWRITTEN
-        # A device's own word comes late, so it counts only once it has been a yes.
+        # The device's `steered` flag lags, so False means lost control only after it has been True.
         is_steered = flag(self._profile.read.steered, values)
         self._has_said_steered |= bool(is_steered)
         has_let_go = self._has_said_steered and is_steered is False

@@ -103,7 +103,8 @@ def _interval(row: Row, battery: BatterySection) -> View:
         return None if kwh is None else round((kwh + passed_kwh) * 1000 * HOUR_S / row.length_s)
 
     percent = row.soc_percent
-    if percent is None and row.stored_kwh is not None:  # Of format 1. An impossible result means another battery.
+    if percent is None and row.stored_kwh is not None:
+        # Rows of state format 1 hold only kWh. A result outside 0 to 100% was saved with another battery.
         percent = battery.soc_percent(row.stored_kwh)
     return {
         "start_s": row.start_s,
@@ -188,7 +189,7 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET  # noqa: N815 - the base class looks for this name
 
     def log_message(self, *_: object) -> None:
-        """Who looks at the page, and when, is not for the journal."""
+        """Requests are not logged, since they show who looks at the page and when."""
 
     def _refusal(self) -> PageReply | None:
         section, authorization = self.server.config.status, self.headers.get("Authorization", "")
@@ -253,7 +254,7 @@ def is_allowed_host(section: StatusSection, header: str) -> bool:
     with suppress(ValueError):
         return bool(ip_address(name))
     names = ["localhost", *section.hostnames]
-    if section.password:  # Any device on the network can claim these two.
+    if section.password:  # Any device on the network can spoof these names, so they need a password.
         names += [socket.gethostname(), f"{socket.gethostname()}.local"]
     return name in map(str.lower, names)
 

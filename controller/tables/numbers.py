@@ -45,7 +45,7 @@ def _tidy(cell: str) -> str:
 
 
 def _number(cell: str, decimal: str | None) -> float:
-    """Infinity if it is none, as with a misplaced thousands mark."""
+    """NaN for a missing value, and infinity for other text, such as a number with a misplaced thousands mark."""
     text = _tidy(cell).translate(SWAPPED_MARKS) if decimal == "comma" else _tidy(cell)
     if WITH_POINT.fullmatch(text):
         return float(text.replace(",", ""))

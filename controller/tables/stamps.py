@@ -273,7 +273,7 @@ def _zone_in(name: str) -> tzinfo | None:
 
 
 def _is_clock(name: str, cells: list[str], is_named: bool) -> bool:
-    """Bare numbers are one only under a name that speaks of nothing but time."""
+    """Whether a column holds times of day. Bare numbers count only if its name is about time alone."""
     says = concepts(name)
     if cells and all(re.fullmatch(r"\d{1,4}([.,]0)?", cell) for cell in cells):
         speaks_of_time = says <= {*TIME_CONCEPTS, "slot", "id", "part", "filler", UNKNOWN}

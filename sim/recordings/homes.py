@@ -57,7 +57,7 @@ def assemble(parts: Sequence[Series], context: ReadContext) -> Recording | None:
 
 
 def on_one_grid(every_series: Sequence[Series], options: ReadOptions) -> tuple[TimeGrid, list[Floats]]:
-    """For comparing them."""
+    """Several series' energies on a common grid, so that they can be compared."""
     tracks = [_track(series, ReadContext(options)) for series in every_series]
     flows = [track for track in tracks if track[0].role is not Role.CHANNEL]
     grid = _grid(flows, flows, options)

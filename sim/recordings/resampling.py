@@ -209,7 +209,7 @@ def _register(series: Series, step_s: int, context: ReadContext) -> Samples:
     stood_still = ~is_prompt & was_online & (spacings_s <= REGISTER_STILL_S) & (rises_kwh <= believable_kwh)
     stood_still &= series.logged_on_change
     rises_kwh = np.where(is_prompt | stood_still, rises_kwh, np.nan)
-    # What ends a standstill was used in the step before it was logged.
+    # After a register has stood still, its rise is put into the last step before the new sample.
     still = np.flatnonzero(stood_still)
     return Samples(np.insert(times_s, still + 1, times_s[still + 1] - step_s), np.insert(rises_kwh, still, 0.0), step_s)
 

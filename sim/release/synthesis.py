@@ -111,7 +111,7 @@ class _Sampler:
 
 
 def _sampler_for(real: Records, estimate: Estimate, rng: np.random.Generator) -> _Sampler:
-    """The strictest one that leaves room.
+    """The sampler with the strictest rule against copies that still leaves enough rows to draw.
 
     Where the real rows fill most of what the columns allow, avoiding them all would yield only freaks. Then numbers get
     one more decimal. A table of categories has no such room, so it may repeat rows that several records share.

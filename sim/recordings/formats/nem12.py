@@ -31,7 +31,7 @@ def is_nem12(top: PolarsTable) -> bool:
 
 def read_nem12(table: PolarsTable, context: ReadContext) -> Iterator[Series]:
     context.formats.append("NEM12")
-    table = table.where(table.cells[:, 0].str.contains(r"^\d").fill_null(True).to_numpy())  # Titles go.
+    table = table.where(table.cells[:, 0].str.contains(r"^\d").fill_null(True).to_numpy())  # Skips title lines.
     record = table.cells[:, 0]
     if not (is_known := record.is_in(RECORDS).fill_null(False)).all():
         row = (~is_known).arg_true()[0]

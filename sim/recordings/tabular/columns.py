@@ -135,7 +135,7 @@ class Column(Series):
     layout: Layout
     utc_offset_s: int | None
     read_at_s: Ints
-    """If it is a register."""
+    """When each value was read, if the column is a register."""
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def parts_of(table: PolarsTable, default_meter_id: str, context: ReadContext) ->
 
     table, timing = timing_of(table, ways, layout, context.options)
     labels = label_columns(table, meter, [name for name in says if name not in numeric], layout, timing.wall_s)
-    if labels:  # What they say is not said of a number such as the site's.
+    if labels:  # Row labels apply to measured columns, not to other numbers such as a site's id.
         amounts = [name for name in amounts if says[name] & (QUANTITIES | UNITS)] or amounts
     table, cell_units = _without_cell_units(table, amounts)
     values = parse_numbers(table, amounts, context.options.decimal)

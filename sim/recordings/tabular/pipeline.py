@@ -105,7 +105,7 @@ def _each_once(columns: Sequence[Column]) -> list[Column]:
 
 
 def _reading_of_typical(homes: list[list[Column]], choices: Sequence[str], context: ReadContext) -> list[Use]:
-    """That of the home of middling size or, if its meter is faulty, of the next."""
+    """How to read the columns, judged on the median home or, if its meter is faulty, on the next larger."""
     *first, last = sorted(homes, key=lambda home: mean(np.abs(home[0].values)))[len(homes) // 2 :][:2]
     for home in first:
         with suppress(InputError):

@@ -163,7 +163,7 @@ def _sides(found: dict[Role, Uses], has_battery: bool) -> tuple[Uses, Uses, Uses
         and mean(1.0 * (house[0].kw == 0)) > 0.1
         and len(house) == 1
     ):
-        imports, house = recast(house, Role.IMPORT), []  # No house uses nothing.
+        imports, house = recast(house, Role.IMPORT), []  # A house's use is never zero this often; its import can be.
     if (
         solar
         and not (exports or net or (imports and house))

@@ -49,7 +49,7 @@ def units_of(columns: Sequence[Column], options: ReadOptions) -> list[str]:
 
 
 def in_kwh(column: Column, unit: str) -> Column:
-    """Or in kW, if the unit is one of power."""
+    """The column scaled to kWh, or to kW if the unit is one of power."""
     values = column.values * UNIT_SCALES[unit.removeprefix(REGISTER)]
     if unit.startswith(REGISTER):
         return replace(column, kind=QuantityKind.REGISTER, values=values, times_s=column.read_at_s)
