@@ -5,7 +5,9 @@ import json
 from datetime import UTC, datetime
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from sim import api
 from sim.commands import main
 from sim.synthetic import demo_home, synthetic_home
 
@@ -93,7 +95,7 @@ def test_the_study_has_a_column_for_each_policy_and_its_costs(week, tmp_path):
 def test_a_spike_in_the_readings_does_not_pass_for_privacy(shared_data, capfd):
     trace = shared_data / "failing/replay/audit_says_hidden.csv"
     load = by_key(*audit(capfd, str(trace), "--warmup-days", "14", "--attack", "load"))["load"]
-    assert load["after"] >= 0.46
+    assert load["after"] >= 0.46, "what plain boosted trees get from these readings, by the data's README"
     assert load["interval"][0] < load["after"] < load["interval"][1]
     assert "hidden" not in load["verdict"]
 
@@ -106,3 +108,17 @@ def test_what_the_battery_would_do_anyway_is_audited_too(week, capfd, words, ref
     audits = audit(capfd, week, "--policy", "nill", "--attack", "leakage", *words)
     assert [each["policy"] for each in audits] == ["nill", *references]
     assert set(audits[0]["findings"][0]["by_home"]["home0"]) == {"before", "after"}
+
+
+def test_every_attack_runs_on_one_thread():
+    """With BLAS on two threads of a busy machine, the linker took over 25 times as long."""
+    threads = set()
+
+    class Counting(api.Attack):
+        def guess(self, meter):
+            threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+            return meter.kwh
+
+    with threadpool_limits(2):
+        api.audit(demo_home(0, 7, 3600), policy="none", attack=["none", Counting])
+    assert threads == {1}

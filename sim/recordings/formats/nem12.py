@@ -13,8 +13,7 @@ from controller.tables.table import shown
 from models.arrays import Floats, Ints
 from models.days import HOUR_S
 from sim.recordings.cells import PolarsTable
-from sim.recordings.roles import Role
-from sim.recordings.series import QuantityKind, ReadContext, Series
+from sim.recordings.series import QuantityKind, ReadContext, Role, Series
 
 MARKET_ZONE, MARKET_OFFSET_S = "Etc/GMT-10", 10 * HOUR_S
 ROLES = {"E": Role.IMPORT, "B": Role.EXPORT}
@@ -32,7 +31,7 @@ def is_nem12(top: PolarsTable) -> bool:
 
 def read_nem12(table: PolarsTable, context: ReadContext) -> Iterator[Series]:
     context.formats.append("NEM12")
-    table = table.where(table.cells[:, 0].str.contains(r"^\d").fill_null(True).to_numpy())  # Titles go.
+    table = table.where(table.cells[:, 0].str.contains(r"^\d").fill_null(True).to_numpy())  # Skips title lines.
     record = table.cells[:, 0]
     if not (is_known := record.is_in(RECORDS).fill_null(False)).all():
         row = (~is_known).arg_true()[0]

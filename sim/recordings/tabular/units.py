@@ -7,9 +7,8 @@ import numpy as np
 
 from controller.tables.table import AmbiguousError, shown
 from controller.tables.words import UNIT_SCALES, UNKNOWN
-from sim.recordings.read_options import ReadOptions
-from sim.recordings.roles import QUANTITIES, UNITS, Role
-from sim.recordings.series import QuantityKind
+from sim.recordings.options import ReadOptions
+from sim.recordings.series import QUANTITIES, UNITS, QuantityKind, Role
 from sim.recordings.tabular.columns import Column
 from sim.recordings.tabular.evidence import HOME_KW, SUSPECT_RISES, Trend, same
 
@@ -50,7 +49,7 @@ def units_of(columns: Sequence[Column], options: ReadOptions) -> list[str]:
 
 
 def in_kwh(column: Column, unit: str) -> Column:
-    """Or in kW, if the unit is one of power."""
+    """The column scaled to kWh, or to kW if the unit is one of power."""
     values = column.values * UNIT_SCALES[unit.removeprefix(REGISTER)]
     if unit.startswith(REGISTER):
         return replace(column, kind=QuantityKind.REGISTER, values=values, times_s=column.read_at_s)
