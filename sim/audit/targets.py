@@ -23,7 +23,7 @@ from sim.audit.routine import ShadowHomes
 from sim.audit.weeks import LARGEST_POOL
 from sim.recordings.recording import Dataset, Recording
 from sim.replay.fleet import Failure, Fleet, replay, replay_all
-from sim.replay.policies import references_for
+from sim.replay.policies import DRAWING_POLICIES, references_for
 from sim.replay.scores import YEAR_DAYS, NothingToScoreError, Score, score
 from sim.replay.setup import Setup
 from sim.replay.trace import Trace
@@ -35,8 +35,6 @@ GRID_COLUMN = "grid_kwh"
 Listener = Callable[[Trace, Score], None]
 SHADOW_HOMES, SHADOW_DAYS = 36, 42
 MOST_TRAINING_HOMES = 300
-
-DRAWING_POLICIES = ("smooth", "mask")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from sim.recordings.recording import Recording
 from sim.replay.checkpoints import Checkpoints
 from sim.replay.engine import Outcome, Run, simulate
 from sim.replay.plugins import at_line, users_error
-from sim.replay.policies import check_policy, decides_in_batches, own_policies
+from sim.replay.policies import DRAWING_POLICIES, check_policy, decides_in_batches, own_policies
 from sim.replay.setup import Setup, batched
 from sim.replay.trace import Trace, trace_of
 
@@ -31,6 +31,9 @@ LARGEST_BATCH = 512
 MOST_ROWS_IN_BATCH = 6_000_000
 ONE_BY_ONE_BATCH = 8
 """For the slow policies, which decide home by home: a larger batch would only put off the checkpoint."""
+SMALLEST_BATCH = 5
+"""A home alone runs on floats, so fewer than this are quicker one after another. That holds for the default policy,
+whose formulas take floats too."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,8 @@ def _batches(tasks: list[Task], workers: int) -> Iterator[list[Task]]:
         alike = list(group)
         setup, fits = alike[0].setup, max(MOST_ROWS_IN_BATCH // max(_rows([task]) for task in alike), 1)
         size = min(fits, LARGEST_BATCH if setup.own_policy or decides_in_batches(setup) else ONE_BY_ONE_BATCH)
+        if setup.settings.policy in DRAWING_POLICIES and len(alike) < SMALLEST_BATCH * workers:
+            size = 1
         count = min(-(-len(alike) // (size * workers)) * workers, len(alike))
         yield from (alike[len(alike) * i // count : len(alike) * (i + 1) // count] for i in range(count))
 

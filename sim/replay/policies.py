@@ -19,6 +19,7 @@ from sim.replay.plugins import load_forecasters, load_requirements
 from sim.replay.setup import TUNABLE, Setup
 from sim.replay.timeline import Timeline
 
+DRAWING_POLICIES = ("smooth", "mask")
 HOME_BY_HOME = ("paper", "aggregate", "single", "oracle")
 MOST_VARIANTS = 1000
 

@@ -12,7 +12,7 @@ from controller.core.policies import POLICIES
 from controller.core.settings import Settings
 from controller.core.tariff import Tariff
 from sim.recordings import Recording
-from sim.replay.fleet import replay
+from sim.replay.fleet import SMALLEST_BATCH, replay
 from sim.replay.setup import Setup
 
 NAMES = [name for name in POLICIES if not name.startswith("single:")] + ["single:psf"]
@@ -70,6 +70,7 @@ def test_neither_the_future_nor_a_batch_mate_changes_a_decision(policy, step_s, 
     other_future = replace(home, load_kwh=np.concatenate([home.load_kwh[:cut], np.full(3, 0.7)]))
     (alone,) = replay([home], setup)
     mates = [rough_home(2, step_s, hours=30), other_future, rough_home(3, step_s, hours=58)]
-    _, in_company, _ = replay(mates, setup, batteries=[BatterySpec(1, 1, 1), setup.battery, BatterySpec(9, 4, 4, 1)])
+    batteries = [BatterySpec(1, 1, 1), setup.battery, BatterySpec(9, 4, 4, 1)]
+    _, in_company, *_ = replay(mates * SMALLEST_BATCH, setup, batteries=batteries * SMALLEST_BATCH)
     # A lone home computes in Python's floats, whose logarithms differ from NumPy's in the last bit.
     assert alone.rows.battery_kwh[:cut] == pytest.approx(in_company.rows.battery_kwh[:cut], rel=0, abs=1e-12)
