@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from controller.errors import InputError
@@ -39,6 +40,7 @@ class Target(NamedTuple):
 
 
 AttackRun = Callable[[Target], Result]
+HomeAttack = Callable[[Readings], list[Measure]]
 
 
 def attacks(options: AttackOptions) -> dict[str, AttackRun]:
@@ -46,14 +48,15 @@ def attacks(options: AttackOptions) -> dict[str, AttackRun]:
     pool, exports = options.pool, partial(export_register, lag_s=options.lag_s)
     lag = f"battery lag {options.lag_s:g} s; floor: intervals without such a load"
     features = "Identity by Buchmann's features"
+    trained = partial(_each_home, most=MOST_TRAINED_HOMES, jobs=options.jobs)
     catalogue: list[tuple[str, str, AttackRun]] = [
-        ("leakage", "Ups and downs", partial(_each_home, leakage, "floor: days shuffled", None)),
-        ("load", "The load, rebuilt", partial(_each_home, reconstruction, "floor: no readings", MOST_TRAINED_HOMES)),
+        ("leakage", "Ups and downs", partial(_each_home, leakage, "floor: days shuffled")),
+        ("load", "The load, rebuilt", partial(trained, reconstruction, "floor: no readings")),
         ("surprise", "Surprise", lambda target: surprise(target.homes, pool)),
         ("routine", "Routine", lambda target: routine(target.homes, pool, target.shadow_homes)),
-        ("appliances", "Appliances", partial(_each_home, appliances, "floor: the clock alone", MOST_TRAINED_HOMES)),
-        ("occupancy", "Occupancy", _occupancy),
-        ("export", "The export register", partial(_each_home, exports, lag, None)),
+        ("appliances", "Appliances", partial(trained, appliances, "floor: the clock alone")),
+        ("occupancy", "Occupancy", lambda target: trained(occupancy, _occupancy_basis(target), target)),
+        ("export", "The export register", partial(_each_home, exports, lag)),
         ("identity", "Identity", lambda target: identity(target.homes, pool)),
         ("buchmann", features, lambda target: identity_by_buchmann(target.homes, pool, raw_known=False)),
         (
@@ -66,7 +69,7 @@ def attacks(options: AttackOptions) -> dict[str, AttackRun]:
     for own in map(load_attack, options.own):
         if (topic := f"Your attack {own.__name__}") in chosen:
             raise InputError(f"two attacks are called {own.__name__}; rename one, or leave it out")
-        chosen[topic] = partial(_each_home, partial(run_attack, own), "floor: days shuffled", MOST_TRAINED_HOMES)
+        chosen[topic] = partial(trained, partial(run_attack, own), "floor: days shuffled", jobs=1)
     return chosen
 
 
@@ -106,16 +109,17 @@ def _unprotected(homes: Sequence[Readings]) -> list[Readings]:
     return [home.unprotected() for home in homes]
 
 
-def _each_home(attack: Callable[[Readings], list[Measure]], basis: str, most: int | None, target: Target) -> Result:
+def _each_home(attack: HomeAttack, basis: str, target: Target, most: int | None = None, jobs: int = 1) -> Result:
     """The median over the homes that support the attack."""
     by_key: dict[str, dict[str, Measure]] = defaultdict(dict)
     homes, chosen, refusals = len(target.homes), spread_evenly(target.homes, most), []
-    for home in chosen:
-        try:
-            for measure in attack(home):
-                by_key[measure.key][home.meter_id] = measure
-        except UnsupportedError as refusal:
-            refusals.append(refusal)
+    outcomes = Parallel(min(jobs, len(chosen)), max_nbytes=None)(delayed(_attempt)(attack, home) for home in chosen)
+    for home, outcome in zip(chosen, outcomes, strict=True):
+        if isinstance(outcome, UnsupportedError):
+            refusals.append(outcome)
+            continue
+        for measure in outcome:
+            by_key[measure.key][home.meter_id] = measure
     if not by_key:
         raise refusals[0]
     attacked = len(chosen) - len(refusals)
@@ -123,7 +127,14 @@ def _each_home(attack: Callable[[Readings], list[Measure]], basis: str, most: in
     return Result(basis if homes == 1 else f"median of {which} homes; {basis}", list(map(median_over, by_key.values())))
 
 
-def _occupancy(target: Target) -> Result:
+def _attempt(attack: HomeAttack, home: Readings) -> list[Measure] | UnsupportedError:
+    try:
+        with one_thread():
+            return attack(home)
+    except UnsupportedError as refusal:
+        return refusal
+
+
+def _occupancy_basis(target: Target) -> str:
     truth = "GeoMA's reading of the true load" if target.homes[0].occupied is None else "the true occupancy"
-    basis = f"scored against {truth}; floor: chance, or the clock alone"
-    return _each_home(occupancy, basis, MOST_TRAINED_HOMES, target)
+    return f"scored against {truth}; floor: chance, or the clock alone"

@@ -19,13 +19,15 @@ class AttackOptions:
     """How many homes a linker must choose from. `weeks.common_days` has the default."""
     own: tuple[object, ...] = ()
     """Users' attacks, as classes or `file.py:Class`."""
+    jobs: int = 1
+    """Processes for our attacks that train on each home."""
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> Self:
         """A user's attack adds to ours. Naming some of ours, or `none`, leaves out the rest."""
         names = tuple(each for each in args.attack or () if each in NAMES)
         own = tuple(each for each in args.attack or () if each not in NAMES)
-        return cls(names or ATTACKS, args.lag_s, args.pool, own)
+        return cls(names or ATTACKS, args.lag_s, args.pool, own, args.jobs)
 
 
 def add_attack_arguments(parser: argparse.ArgumentParser) -> None:

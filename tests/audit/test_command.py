@@ -55,6 +55,14 @@ def test_a_trace_gives_the_findings_of_the_replay_that_made_it(week, tmp_path, c
             assert by_key(recorded)[key]["after"] < by_key(recorded)[key]["before"]
 
 
+def test_more_processes_give_the_same_findings_and_the_same_refusals(tmp_path, capfd):
+    homes = write_wide(tmp_path / "homes.csv", [demo_home(seed, 7, 3600) for seed in range(2)])
+    words = homes, "--policy", "best-effort", "--attack", "load", "--attack", "appliances"
+    (alone,) = audit(capfd, *words)
+    assert audit(capfd, *words, "--jobs", "2") == [alone]
+    assert (len(by_key(alone)["load"]["by_home"]), len(alone["skipped"]) > 0) == (2, True)
+
+
 def test_a_few_homes_are_linked_with_the_pool_and_chance_stated(tmp_path, capfd):
     homes = write_wide(tmp_path / "homes.csv", [synthetic_home(seed, 14, 3600) for seed in range(10)])
     linked = by_key(*audit(capfd, homes, "--policy", "best-effort", "--attack", "identity", "--attack", "buchmann"))[
