@@ -17,10 +17,10 @@ from controller.core.snapshot import Snapshot
 from controller.service import faults
 from controller.service.faults import ActiveFault
 from controller.service.moves import half_way_s
-from controller.service.sensor import SLOWEST_METER_S, STALE_S, SiteDevices
+from controller.service.sensor import SLOWEST_METER_S, STALE_S, DeviceSample, SiteDevices
 from controller.service.supervisor import LOWEST_LASTING_TARGET_W
 from firmware_bridge.clock import Clock
-from firmware_bridge.devices import BatteryReading, Control, MeterReading
+from firmware_bridge.devices import BatteryReading, Control
 from firmware_bridge.errors import LinkError, NoSampleYetError, ReadingError
 
 PULSE_W = 800.0
@@ -45,13 +45,6 @@ LEAST_ECHO = 0.3
 class HaltError(Exception):
     def __init__(self, fault: ActiveFault) -> None:
         self.fault = fault
-
-
-@dataclass(frozen=True)
-class Sample:
-    time_s: float
-    meter: MeterReading
-    battery: BatteryReading
 
 
 @dataclass(frozen=True)
@@ -111,7 +104,7 @@ class PulseTest:
         self.moves: list[MeasuredMove] = []
         self.fresh_times_s: list[float] = []
 
-    def sample(self, setpoint_w: float | None = None) -> Sample:
+    def sample(self, setpoint_w: float | None = None) -> DeviceSample:
         """Send the setpoint, if any, and read both devices at the next second, through a few lost frames."""
         started_s = self._clock.monotonic()
         while True:
@@ -124,7 +117,7 @@ class PulseTest:
                 if self._clock.monotonic() - started_s > STALE_S:
                     raise
 
-    def run(self, first: Sample) -> None:
+    def run(self, first: DeviceSample) -> None:
         """For a battery that has just been taken."""
         if self._takes_target:  # Fixed once, since a wrong sign would make a tracked load run away.
             self._rest_setpoint_w = max(first.meter.power_w - first.battery.power_w, LOWEST_LASTING_TARGET_W)
@@ -139,7 +132,7 @@ class PulseTest:
                 if self.moves and not self.moves[-1].is_visible:
                     ignored.add(direction)
 
-    def _safe_pulse_w(self, direction: int, rest: Sample) -> float:
+    def _safe_pulse_w(self, direction: int, rest: DeviceSample) -> float:
         """0 if the limits leave no room for a pulse in that direction."""
         load_w, resting_w = rest.meter.power_w - rest.battery.power_w, rest.battery.power_w * self._takes_target
         if direction < 0 and not self._signs_look_right():
@@ -163,7 +156,7 @@ class PulseTest:
         right = sum(move.meter_w * move.battery_w > 0 and move.commanded_w * move.battery_w > 0 for move in seen)
         return 2 * right > len(seen) or not seen
 
-    def _pulse(self, pulse_w: float, rest: Sample) -> Sample:
+    def _pulse(self, pulse_w: float, rest: DeviceSample) -> DeviceSample:
         self._say(f"{'Charging' if pulse_w > 0 else 'Discharging'} at {abs(pulse_w):.0f} W, then resting")
         out = self._hold(pulse_w, rest, pulse_w)
         back = self._hold(0.0, out[-1], rest.battery.power_w - out[-1].battery.power_w)
@@ -171,7 +164,7 @@ class PulseTest:
             self.moves += [_move(pulse_w, out, pulse_w < 0), _move(-pulse_w, back, pulse_w < 0)]
         return back[-1]
 
-    def _hold(self, power_w: float, before: Sample, goal_w: float) -> list[Sample]:
+    def _hold(self, power_w: float, before: DeviceSample, goal_w: float) -> list[DeviceSample]:
         """From `before` until things are steady. `goal_w` is the move that the battery should make."""
         # Until the skew is known, an old reading of one move could pass for the answer to the next, which is opposite.
         is_known = sum(move.skew_s is not None for move in self.moves) >= MOVES_TO_TIME
@@ -179,13 +172,13 @@ class PulseTest:
         while True:
             samples.append(sample := self.sample(self._rest_setpoint_w + power_w))
             if (
-                sample.time_s - before.time_s > LONGEST_HOLD_S
+                sample.at_s - before.at_s > LONGEST_HOLD_S
                 or _exports(power_w, sample)
                 or _is_steady(samples, goal_w, late_s)
             ):
                 return samples
 
-    def _sample_once(self, setpoint_w: float | None) -> Sample:
+    def _sample_once(self, setpoint_w: float | None) -> DeviceSample:
         self._due_s = max(self._due_s + 1, self._clock.monotonic())
         try:
             if setpoint_w is not None:
@@ -195,9 +188,9 @@ class PulseTest:
         battery = self._devices.battery.read()
         if fault := _reason_to_halt(battery):
             raise HaltError(fault)
-        sample = Sample(self._due_s, self._devices.meter.read(), battery)
+        sample = DeviceSample(self._due_s, self._devices.meter.read(), battery)
         if sample.meter.fresh:
-            self.fresh_times_s.append(sample.time_s)
+            self.fresh_times_s.append(sample.at_s)
         return sample
 
 
@@ -209,40 +202,40 @@ def _reason_to_halt(battery: BatteryReading) -> ActiveFault | None:
     return {Control.OVERWRITTEN: faults.SECOND_CONTROLLER, Control.LOST: faults.CONTROL_LOST}.get(battery.control)
 
 
-def _exports(power_w: float, sample: Sample) -> bool:
+def _exports(power_w: float, sample: DeviceSample) -> bool:
     return power_w < 0 and sample.meter.power_w < -VISIBLE_W
 
 
-def _is_steady(samples: list[Sample], goal_w: float, late_s: float) -> bool:
+def _is_steady(samples: list[DeviceSample], goal_w: float, late_s: float) -> bool:
     """Whether the battery has moved and come to rest, and the meter, at least `late_s` late, has shown that."""
     latest = samples[-1]
     moved_w = abs(latest.battery.power_w - samples[0].battery.power_w)
     if moved_w < VISIBLE_W < abs(goal_w):
         return False
     unsteady = [sample for sample in samples if abs(sample.battery.power_w - latest.battery.power_w) > VISIBLE_W / 2]
-    arrived_s = (unsteady[-1] if unsteady else samples[0]).time_s + 1
+    arrived_s = (unsteady[-1] if unsteady else samples[0]).at_s + 1
     is_near_goal = moved_w > 0.8 * abs(goal_w) - VISIBLE_W
-    steady_s = latest.time_s - arrived_s
+    steady_s = latest.at_s - arrived_s
     if moved_w >= VISIBLE_W:
         if (skews_s := _skews_s(samples)) is None:  # Moving on now would credit this move's echo to the next.
             return False
         late_s = max(late_s, skews_s[0])
-    has_shown = any(sample.meter.fresh and sample.time_s >= arrived_s + late_s + METER_SKEW_S for sample in samples)
+    has_shown = any(sample.meter.fresh and sample.at_s >= arrived_s + late_s + METER_SKEW_S for sample in samples)
     has_waited = steady_s >= (STEADY_S if is_near_goal else STEADY_SHORT_OF_GOAL_S)
     return has_waited and (has_shown or steady_s > late_s + SLOWEST_METER_S + METER_SKEW_S)
 
 
-def _skews_s(samples: list[Sample]) -> tuple[float, float] | None:
+def _skews_s(samples: list[DeviceSample]) -> tuple[float, float] | None:
     """The range in which the meter's move came after the battery's. None if the meter has not moved."""
-    battery = [(sample.time_s, sample.battery.power_w) for sample in samples]
-    meter = [(sample.time_s, sample.meter.power_w) for sample in samples if sample.meter.fresh or sample is samples[0]]
+    battery = [(sample.at_s, sample.battery.power_w) for sample in samples]
+    meter = [(sample.at_s, sample.meter.power_w) for sample in samples if sample.meter.fresh or sample is samples[0]]
     if abs(meter[-1][1] - meter[0][1]) <= LEAST_ECHO * abs(battery[-1][1] - battery[0][1]):
         return None
     moved_s, (earliest_s, latest_s) = statistics.fmean(half_way_s(battery)), half_way_s(meter)
     return earliest_s - moved_s, latest_s - moved_s
 
 
-def _move(commanded_w: float, samples: list[Sample], is_discharge: bool) -> MeasuredMove:
+def _move(commanded_w: float, samples: list[DeviceSample], is_discharge: bool) -> MeasuredMove:
     first, last = samples[0], samples[-1]
     battery_w = last.battery.power_w - first.battery.power_w
     half_way = next(
@@ -255,7 +248,7 @@ def _move(commanded_w: float, samples: list[Sample], is_discharge: bool) -> Meas
         phases_w=tuple(
             after - before for before, after in zip(first.meter.phases_w, last.meter.phases_w, strict=False)
         ),
-        lag_s=max(half_way.time_s - first.time_s - 0.5, 0.0),  # It passed some time in the second before that sample.
+        lag_s=max(half_way.at_s - first.at_s - 0.5, 0.0),  # It passed some time in the second before that sample.
         skew_s=statistics.fmean(skews_s) if abs(battery_w) >= VISIBLE_W and (skews_s := _skews_s(samples)) else None,
         is_discharge=is_discharge,
     )
