@@ -37,6 +37,7 @@ class Exposure(StrEnum):
     BIG_LOAD = "big-load"
     PULSING_LOAD = "pulsing-load"
     OFF_TARGET = "off-target"
+    LOAD_SHOWN = "load-shown"
     SLOW_METER = "slow-meter"
     SLOW_LOOP = "slow-loop"
 
