@@ -11,9 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from controller.config.devices import BatterySection
 from controller.service.loop import TICK_S
 from controller.service.sensor import STABLE_GRID_S
-from controller.service.status import Mode, Status
+from controller.service.status import Mode, Protection, Status
 from controller.service.supervisor import MEMORY_S, RIVAL_WAIT_S
 from models.days import DAY_S, HOUR_S
 from sim.loop.bench import Bench, open_bench
@@ -89,6 +90,7 @@ CASES = (
     Case(RESTART, None, (2.0, 2.0)),
     *(case._replace(is_quirk=True) for case in QUIRKS),
 )
+SHIPPED_BALANCING_DAYS: float = BatterySection.model_fields["balance_every_days"].default
 LONGEST_BALANCING_S = 3 * DAY_S
 AFTERMATH_S = 60.0
 LEAD_IN_S = 15.0
@@ -108,12 +110,21 @@ class SoakRun:
     car_meter: str | None = None
     calm_tick_s: float = 4.0
     """The time between ticks from one case's aftermath to the next one's lead-in. Otherwise it is a second."""
+    balance_every_days: float = SHIPPED_BALANCING_DAYS
+
+    @property
+    def must_balance(self) -> bool:
+        """A trial starts just before a balancing cycle, whose charge begins in its first half and takes a day."""
+        return self.duration_s >= (self.balance_every_days / 2 + 2) * DAY_S
 
 
 @dataclass
 class SoakCounts:
     hours: float = 0.0
+    protected_h: float = 0.0
     balancing_h: float = 0.0
+    balanced_percent: float = 0.0
+    """The highest charge while balancing."""
     violations: Counter[str] = field(default_factory=Counter)
     false_alarms: Counter[str] = field(default_factory=Counter)
     """Faults that the service named on a sound site, by what was going on."""
@@ -131,6 +142,8 @@ def soak(trial: SoakRun, seed: int, on_case: Callable[[], object] = lambda: None
     recording = demo_home(seed, int(trial.duration_s // DAY_S) + 2, step_s=10)
     skip_s = 15 * HOUR_S  # Even a short trial gets an evening.
     home = Home.from_recording(recording, skip_s)
+    cycle_s = trial.balance_every_days * DAY_S
+    eve_of_cycle_s = recording.start_s // cycle_s * cycle_s // DAY_S * DAY_S - DAY_S
     with (
         TemporaryDirectory() as folder,
         open_bench(
@@ -141,7 +154,8 @@ def soak(trial: SoakRun, seed: int, on_case: Callable[[], object] = lambda: None
             battery=trial.battery,
             car_meter=trial.car_meter,
             wiring=trial.wiring,
-            start_s=recording.start_s + skip_s,
+            tables={"battery": {"balance_every_days": trial.balance_every_days}},
+            start_s=eve_of_cycle_s + (recording.start_s + skip_s) % DAY_S,
             seed=seed,
         ) as bench,
         ExitStack() as service,
@@ -218,7 +232,9 @@ class _Soak:
         plant, counts, now_s = self._bench.plant, self._counts, self._now_s()
         elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
         self._checker.watch(now_s, status, plant.state())
+        counts.protected_h += (status.protection is Protection.FULL) * elapsed_s / HOUR_S
         counts.balancing_h += status.balancing * elapsed_s / HOUR_S
+        counts.balanced_percent = max(counts.balanced_percent, status.balancing * plant.state().soc_percent)
         self._unbalanced_s = self._unbalanced_s if status.balancing else now_s
         if now_s - self._unbalanced_s > LONGEST_BALANCING_S:
             counts.violations["endless-balancing"] += 1

@@ -25,8 +25,9 @@ CASES_A_DAY = 8.5
 RECOVERY_S = 30.0
 CAR_METERS = (None, "eastron-sdm120")
 MEMORY_GROWTH_MIB = 4.0
-ROW = "| {:<23} | {:<28} | {:<7} | {:>5} | {:>9} | {:>6} | {:>10} | {:>11} | {:>12} | {:>8} | {:>7} | {}"
-HEADINGS = ("meter", "battery", "wiring", "hours", "balancing", "faults", "violations", "left forced", "flash writes")
+BALANCED_PERCENT = 99.0
+ROW = "| {:<23} | {:<28} | {:<7} | {:>5} | {:>9} | {:>9} | {:>6} | {:>10} | {:>11} | {:>12} | {:>8} | {:>7} | {}"
+HEADINGS = ("meter", "battery", "wiring", "hours", "protected", "balancing", "faults", "violations", "left forced")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,11 +46,11 @@ def run(args: argparse.Namespace) -> int:
     injected = Counter(case for trial in trials for case in trial.cases)
     print("A synthetic home and emulated devices. Flash writes are the most to one register in a day.")
     print(f"Each of {len(CASES)} faults and quirks strikes at least {min(injected[case] for case in CASES)} times.\n")
-    print(ROW.format(*HEADINGS, "recovery", "memory", "verdict"))
+    print(ROW.format(*HEADINGS, "flash writes", "recovery", "memory", "verdict"))
     with progress(injected.total(), "faults and quirks") as bar:
         for trial in trials:
             counts = soak(trial, args.seed, bar.update)
-            failures = _failures(counts)
+            failures = _failures(trial, counts)
             status |= bool(failures)
             bar.write(_row(trial, counts, "; ".join(failures) or "passed"))
     return status
@@ -86,7 +87,7 @@ def _shuffled_cases(rng: random.Random) -> Iterator[Case]:
         yield from rng.sample(CASES, len(CASES))
 
 
-def _failures(counts: SoakCounts) -> list[str]:
+def _failures(trial: SoakRun, counts: SoakCounts) -> list[str]:
     from controller.service.budget import DAILY_WRITES
 
     broken = {
@@ -95,6 +96,7 @@ def _failures(counts: SoakCounts) -> list[str]:
         "left forced": counts.left_forced_s,
         "write budget exceeded": counts.most_flash_writes > max(DAILY_WRITES.values()),
         f"slow to recover from {counts.slowest_fault}": counts.slowest_recovery_s > RECOVERY_S,
+        "never balanced": trial.must_balance and counts.balanced_percent < BALANCED_PERCENT,
         "memory grew": counts.memory_growth_mib > MEMORY_GROWTH_MIB,
     }
     return [failure for failure, is_broken in broken.items() if is_broken]
@@ -106,6 +108,7 @@ def _row(trial: SoakRun, counts: SoakCounts, verdict: str) -> str:
         trial.battery,
         trial.wiring,
         f"{counts.hours:.1f}",
+        f"{counts.protected_h / counts.hours:.0%}",
         f"{counts.balancing_h:.0f} h",
         len(trial.cases),
         counts.violations.total(),
