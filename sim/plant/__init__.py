@@ -4,11 +4,10 @@ The emulators take nothing from the device profiles and share no Modbus code wit
 shows against the other. Nothing here uses a thread: the plant catches up with its clock whenever it is asked something.
 """
 
-from sim.plant.clock import SimulatedClock
 from sim.plant.faults import Fault
 from sim.plant.hardware import Hardware
 from sim.plant.home import Home
 from sim.plant.plant import Plant, PlantState
-from sim.plant.rig import Rig, connect
+from sim.plant.rig import Rig, SimulatedClock, connect
 
 __all__ = ["Fault", "Hardware", "Home", "Plant", "PlantState", "Rig", "SimulatedClock", "connect"]
