@@ -43,15 +43,16 @@ TAPER_SHARE = 0.7
 """A big load stays one down to this share of the threshold."""
 LEVELS_KEPT = 9
 
-# A recording's row of `CONFIRM_S` or more hides when a load began and ended, and whether it was one load or several.
-FULL_ROW_SHARE = 0.9
-"""It ran to the end of a row that has this share of its level."""
-
 METER_TOLERANCE_KW = 0.3
 METER_PATIENCE_S = 30.0
 """Two meters are not read at the same instant."""
 METER_DOUBT_S = DAY_S
 DAYLIGHT_S = (4 * HOUR_S, 22 * HOUR_S)
+SUN_TIMES_EXPORT = 2.0
+"""The home takes its share before it exports, and a brighter day may come."""
+SUN_RISE_KW_PER_S = 0.005
+"""A charger that follows the sun closely hides its own rise. Under a clear sky that is slower than this."""
+SURPLUS_MEMORY_S = 300.0
 
 
 class Onset(NamedTuple):
@@ -63,37 +64,57 @@ class Onset(NamedTuple):
 
 
 class SecondMeter:
-    """Believes the meter of a big load unless it has lately read more than the whole home can have drawn."""
+    """Believes the meter of a big load unless it has lately read more than the whole home can have drawn.
+
+    By day, solar that no device reports can feed that load unseen, up to a multiple of what the home has exported.
+    But the sun does not come out just as a load starts, so the main meter must show each sudden rise of the reading.
+    """
 
     def __init__(self, rows: int) -> None:
-        self._excess_s, self._doubt_s, self._export_s = np.zeros((3, rows))
-        self._generates = np.zeros(rows, dtype=bool)
+        self._excess_s, self._doubt_s, self._export_s, self._peak_export_kw = np.zeros((4, rows))
+        self._confirmed_kw = np.zeros(rows)
+        """The part of the reading that the main meter has borne out."""
+        self._surplus_kw = np.zeros(rows)
+        """The most that the rest of the home has lately had to spare."""
 
     @property
     def is_doubted(self) -> Bools:
         return self._doubt_s > 0
 
-    def note_load(self, load_kw: Floats, step_s: float) -> None:
-        """A home that exports has solar, which may feed the big load unseen by day.
+    def restore(self, rest_kw: Floats, passed_kw: Floats) -> None:
+        self._peak_export_kw = np.fmax(self._peak_export_kw, -rest_kw - passed_kw)
+        self._confirmed_kw, self._surplus_kw = np.fmax(passed_kw, 0.0), np.fmax(-rest_kw, 0.0)
 
-        A brief export proves nothing, since the load's estimate can dip while the battery moves.
-        """
-        self._export_s = (self._export_s + step_s) * (load_kw < -METER_TOLERANCE_KW / 3)
-        exports = self._export_s >= METER_PATIENCE_S
-        self._doubt_s *= self._generates | ~exports
-        self._generates |= exports
-
-    def believed_kw(self, reading_kw: Floats, demand_kw: Floats, now: Snapshot, step_s: float) -> Floats:
+    def believed_kw(self, reading_kw: Floats, now: Snapshot, step_s: float) -> Floats:
         """NaN where the meter is silent or not believed."""
-        self.note_load(now.load_kw, step_s)
+        net_kw = _with_reported_solar_kw(now)
+        self._note_export(-net_kw, step_s)
         clock_s = (now.time_s + now.utc_offset_s) % DAY_S
-        may_be_sun = self._generates & (clock_s >= DAYLIGHT_S[0]) & (clock_s < DAYLIGHT_S[1])
-        too_much = (reading_kw > 1.05 * demand_kw + METER_TOLERANCE_KW) & ~may_be_sun & ~np.isnan(now.load_kw)
-        impossible = too_much | (reading_kw < -METER_TOLERANCE_KW)
+        most_sun_kw = SUN_TIMES_EXPORT * self._peak_export_kw * ((clock_s >= DAYLIGHT_S[0]) & (clock_s < DAYLIGHT_S[1]))
+        shown_kw = np.maximum(self._confirmed_kw, now.load_kw + self._surplus_kw + SUN_RISE_KW_PER_S * step_s)
+        most_kw = np.maximum(clamp(shown_kw, net_kw, net_kw + most_sun_kw), 0.0)
+
+        confirmed_kw = clamp(reading_kw, 0.0, most_kw)
+        self._confirmed_kw = known_or(confirmed_kw, self._confirmed_kw)
+        surplus_kw = np.maximum(confirmed_kw - now.load_kw, 0.0)
+        fading_kw = np.maximum(self._surplus_kw - surplus_kw, 0.0) * math.exp(-step_s / SURPLUS_MEMORY_S)
+        self._surplus_kw = known_or(surplus_kw + fading_kw, self._surplus_kw)
+
+        impossible = (reading_kw > 1.05 * most_kw + METER_TOLERANCE_KW) | (reading_kw < -METER_TOLERANCE_KW)
         self._excess_s = (self._excess_s + step_s) * impossible
         self._doubt_s = np.where(self._excess_s >= METER_PATIENCE_S, METER_DOUBT_S, self._doubt_s - step_s)
-        most_kw = np.where(may_be_sun, np.inf, demand_kw + METER_TOLERANCE_KW)
-        return np.where(self.is_doubted, np.nan, clamp(reading_kw, 0.0, most_kw))
+        return np.where(self.is_doubted, np.nan, clamp(reading_kw, 0.0, np.fmax(most_kw, 0.0) + METER_TOLERANCE_KW))
+
+    def _note_export(self, export_kw: Floats, step_s: float) -> None:
+        """A brief one proves nothing, since the load's estimate can dip while the battery moves."""
+        self._export_s = (self._export_s + step_s) * (export_kw > METER_TOLERANCE_KW / 3)
+        lasts = self._export_s >= METER_PATIENCE_S
+        self._doubt_s *= ~lasts | (self._peak_export_kw > 0)  # The first sign of solar may explain the reading.
+        self._peak_export_kw = np.where(lasts, np.maximum(self._peak_export_kw, export_kw), self._peak_export_kw)
+
+
+def _with_reported_solar_kw(now: Snapshot) -> Floats:
+    return now.load_kw if now.solar_kw is None else now.load_kw + np.fmax(now.solar_kw, 0.0)
 
 
 class BigLoads:
@@ -139,7 +160,7 @@ class BigLoads:
         """Learn from a stored interval what its ticks once taught."""
         load_kw, passed_kw = (kwh * (HOUR_S / self._interval_s) for kwh in (past.load_kwh, past.passed_kwh))
         self.observe(past)
-        self.second_meter.note_load(np.add(load_kw, passed_kw), self._interval_s)
+        self.second_meter.restore(np.asarray(load_kw), np.asarray(passed_kw))
         self._follow_usual(known_or(np.maximum(load_kw, 0.0) - self._usual_kw, 0.0), self._interval_s)
         is_high = passed_kw >= self._threshold_kw
         self._session_peak_kw = np.where(is_high, np.maximum(self._session_peak_kw, passed_kw), 0.0)
@@ -150,11 +171,11 @@ class BigLoads:
         """`now` as it would be without big loads, and the start of any that has just been recognised."""
         time_s, before_s = now.time_s.item(0), self._time_s
         self._time_s, step_s = time_s, min(now.hold_s, abs(time_s - before_s))
-        demand_kw = np.fmax(now.load_kw if now.solar_kw is None else now.load_kw + np.fmax(now.solar_kw, 0.0), 0.0)
+        demand_kw = np.fmax(_with_reported_solar_kw(now), 0.0)
         unexplained_kw = rise_kw = demand_kw - self._usual_kw
         big_kw = onset = metered_kw = self.aside_kw = None
         if now.big_load_kw is not None:
-            metered_kw = self.second_meter.believed_kw(now.big_load_kw, demand_kw, now, step_s)
+            metered_kw = self.second_meter.believed_kw(now.big_load_kw, now, step_s)
             unexplained_kw, big_kw = rise_kw * np.isnan(metered_kw), known_or(metered_kw, 0.0)
         if self._is_active or np.count_nonzero(unexplained_kw >= self._threshold_kw):
             found_kw, onset = self._detect(unexplained_kw, now, step_s)
@@ -199,9 +220,15 @@ class BigLoads:
         return clamp(rise_kw, 0.0, self._level_kw) * passes, onset
 
     def _follow_rise(self, rise_kw: Floats, load_kw: Floats, step_s: float) -> None:
-        """Decide where a big load is on. A gap in the data changes nothing."""
+        """Decide where a big load is on. A gap in the data changes nothing.
+
+        A recording's row of `CONFIRM_S` or more hides when a load ended. The rest of the home may have drawn nothing
+        in it, so the load has ended only if the row's whole demand falls short of its power.
+        """
         was_on, before_s, is_coarse = self._is_on, self._high_s, step_s >= CONFIRM_S
-        stay_kw = self._level_kw * FULL_ROW_SHARE if is_coarse else self._threshold_kw * TAPER_SHARE
+        stay_kw = self._threshold_kw * TAPER_SHARE
+        if is_coarse:
+            stay_kw = np.maximum(stay_kw, self._level_kw - SAME_POWER_KW - self._usual_kw)
         is_high = rise_kw >= np.where(was_on, stay_kw, self._threshold_kw)
         self._high_s = np.where(np.isnan(load_kw) & (not is_coarse), before_s, (before_s + step_s) * is_high)
         is_alike = is_high & (is_coarse | (np.abs(rise_kw - self._level_kw) <= SAME_POWER_KW))

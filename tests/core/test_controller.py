@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from controller.core.battery import Batteries, BatterySpec
+from controller.core.big_loads import BigLoads
 from controller.core.controller import Controller
 from controller.core.policy import Homes, Policy
 from controller.core.settings import Settings
@@ -110,6 +111,50 @@ def test_a_car_may_draw_more_than_a_solar_home_imports_but_only_by_day():
     assert passing_kw(done) == pytest.approx(car_kw)
     ticks(controller, quiet(60), 23 * 60, second_meter_kw=car_kw)
     assert controller.doubts_second_meter
+
+
+@pytest.mark.parametrize("reports_solar", [False, True])
+@pytest.mark.parametrize("sun_kw", [2, 8])
+@pytest.mark.parametrize("excess_kw", [1, 3, 11])
+@pytest.mark.parametrize("from_minute", [0, 20])
+def test_the_sun_does_not_excuse_a_second_meter_whose_rise_the_main_meter_never_showed(
+    reports_solar, sun_kw, excess_kw, from_minute
+):
+    controller, readings = controller_for(), {"solar_kw": np.array([sun_kw])} if reports_solar else {}
+    reading_kw = excess_kw * (np.arange(60) >= from_minute).astype(float)
+    controller.restore(tick.ended for tick in ticks(controller_for(), quiet(61) - sun_kw, 11 * 60) if tick.ended)
+    done = ticks(controller, quiet(60) - sun_kw, 12 * 60, second_meter_kw=reading_kw, **readings)
+    assert controller.doubts_second_meter
+    assert not passing_kw(done).any()
+
+
+@pytest.mark.parametrize("car", ["steady", "follows the surplus", "follows it a minute late"])
+@pytest.mark.parametrize("cloud_minutes", [0, 2, 25])
+def test_a_true_second_meter_is_believed_through_a_morning_of_sun_and_cloud(car, cloud_minutes):
+    minutes = np.arange(300)
+    sun_kw = (4 + minutes / 100) * np.where(minutes % 50 >= 50 - cloud_minutes, 0.2, 1)
+    if car == "follows the surplus":  # No charger keeps up with the edge of a cloud.
+        sun_kw = np.convolve(sun_kw, np.ones(25) / 25)[:300]
+        sun_kw[:25] = sun_kw[25]
+    car_kw = {"steady": 7.4, "follows the surplus": sun_kw - 0.3}.get(car, np.roll(sun_kw, 1) - 0.3) * (minutes >= 20)
+    controller, load_kw = controller_for(), quiet(300, (2, 60, 64), (3, 130, 190)) - sun_kw + car_kw
+    done = ticks(controller, load_kw, 9 * 60, second_meter_kw=car_kw)
+    assert passing_kw(done) == pytest.approx(car_kw)
+
+
+@pytest.mark.parametrize("car_kw", [0, 7.4, 11])
+@pytest.mark.parametrize("swing_kw", [0.2, 0.5])
+def test_a_nightly_car_is_kept_on_half_hourly_rows_whatever_the_home_does(car_kw, swing_kw):
+    """Each home's own use swings in another phase."""
+    rows, phases = np.arange(10 * 48), np.linspace(0, 2 * np.pi, 48)
+    cars_kw, zeros = car_kw * ((rows % 48 >= 2) & (rows % 48 < 8)), np.zeros(len(phases))
+    big_loads = BigLoads(Homes(Batteries.of([BatterySpec()] * len(phases)), Settings(), range(len(phases))))
+    for row in rows:
+        home_kw = 0.6 + swing_kw * np.sin(0.36 * row + phases)
+        rest, _ = big_loads.rest_of_home(
+            Snapshot(zeros + 1800 * row, zeros, 1800, home_kw + cars_kw[row], zeros, zeros)
+        )
+        assert row < 2 * 48 or rest.load_kw == pytest.approx(home_kw, abs=1.2)
 
 
 @pytest.mark.parametrize("name", ["delivers_kw", "discharge_limit_kw"])
