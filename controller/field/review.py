@@ -7,6 +7,7 @@ from pathlib import Path
 
 from controller.config import Config
 from controller.config.devices import BatterySection, MeterSection
+from controller.service.supervisor import may_ask_for_export
 from firmware_bridge.address import BrokerAddress, SerialAddress, WebAddress
 
 LAGGING_METER_S = 10
@@ -53,6 +54,8 @@ def advice(config: Config, path: Path) -> Iterator[str]:
         yield "site.fuse_a: without it, charging is not held within the main fuse"
     if config.meter.profile.period_s >= LAGGING_METER_S:
         yield f"meter.profile: it sends every {config.meter.profile.period_s:g} s, so a change of load shows that long"
+    if config.privacy.cover_exports and not may_ask_for_export(battery.profile):
+        yield "privacy.cover_exports: this battery is never told to export, so the export register marks big loads"
     if battery.capacity_kwh < FASTEST_LIKELY_CHARGE_H * max(battery.max_charge_kw, battery.max_discharge_kw):
         yield "battery.capacity_kwh: this power would fill or empty it in under half an hour; check both figures"
     for table in ("meter", "battery", "big_load_meter"):

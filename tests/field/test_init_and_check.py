@@ -137,6 +137,13 @@ def test_check_notes_what_is_allowed_but_unwise(loadveil, config_path):
     assert all(note in said for note in ("site.fuse_a", "status.publish_readings", "chmod o-r"))
 
 
+@pytest.mark.parametrize(("battery", "is_noted"), [("kostal-plenticore", False), ("victron-ess", True)])
+def test_check_notes_an_export_register_that_cannot_be_covered(loadveil, config_path, battery, is_noted):
+    config_path.write_text(config_path.read_text().replace("kostal-plenticore", battery))
+    status, said = loadveil("check")
+    assert (status, "privacy.cover_exports" in said) == (0, is_noted)
+
+
 @pytest.mark.parametrize(("option", "is_noted"), [("", True), ("?fingerprint=" + "ab" * 32, False)])
 def test_check_notes_a_certificate_that_goes_unchecked(loadveil, config_path, option, is_noted):
     meter = f'[big_load_meter]\nprofile = "homewizard-p1-v2"\nurl = "https://token@p1.invalid{option}"'
