@@ -11,7 +11,7 @@ from typing import NamedTuple
 from controller.service import faults
 from controller.service.faults import ActiveFault
 from controller.service.response import LoopTiming
-from controller.service.sensor import DeviceSample
+from controller.service.sensor import SLOWEST_METER_S, DeviceSample
 from controller.service.signals import PowerHistory, Setpoint
 from models.days import DAY_S, HOUR_S
 
@@ -83,17 +83,19 @@ class DeliveryMonitor:
         self._failed_directions: set[int] = set()
         self._deviating_s = self._mean_miss_w = self._last_s = 0.0
         self._anomaly_s = -math.inf
+        self._measured = PowerHistory(2 * SLOWEST_METER_S)
 
     def update(
         self, sample: DeviceSample, load_w: float, sent: Setpoint | None, commanded: PowerHistory, timing: LoopTiming
     ) -> Delivery:
         elapsed_s, self._last_s = min(sample.at_s - self._last_s, LONGEST_STEP_S), sample.at_s
+        self._measured.add(sample.at_s, sample.battery.power_w)
         verdict = None
         if sent is None:
             self._still_w, self._deviating_s, self._anomaly_s = math.nan, 0.0, -math.inf
             self._caps.clear()
         else:
-            self._find_shortfall(sample, sent.power_w, timing)
+            self._find_shortfall(sample, sent.value_w - load_w * self._takes_grid_target, timing)
             verdict = self._judge_deviation(sample, load_w, sent, commanded, timing, elapsed_s)
             if len(self._failed_directions) == 2:
                 verdict = faults.NOT_FOLLOWING
@@ -170,7 +172,9 @@ class DeliveryMonitor:
             # Such a battery answers the load before we hear of it, so only a meter off its target counts against it.
             miss_w = sample.meter.power_w - sent.value_w
             self._mean_miss_w += (miss_w - self._mean_miss_w) * elapsed_s / timing.settling_s
-            if min(abs(miss_w), abs(self._mean_miss_w)) < SHORTFALL_W:
+            # Each of its answers leaves the meter that far off for a lag, and a slow meter may sample only those.
+            lately_w = self._measured.since(now_s - SLOWEST_METER_S - timing.lag_s)
+            if min(abs(miss_w), abs(self._mean_miss_w)) < SHORTFALL_W + max(lately_w) - min(lately_w):
                 self._deviating_s = 0.0
             commanded_w.append(battery_w - miss_w)
         # A hybrid inverter stores the solar surplus that it could not export, whatever it is told.

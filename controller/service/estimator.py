@@ -11,9 +11,9 @@ from controller.core.snapshot import Pulsing, Snapshot
 from controller.service import faults
 from controller.service.delivery import SAME_PERCENT, SHORTFALL_W, Delivery, DeliveryMonitor
 from controller.service.faults import ActiveFault
-from controller.service.load import LoadEstimator, PulseDetector, PulsingLoad
+from controller.service.load import SWING_W, ImpliedLoad, LoadEstimator, PulseDetector, PulsingLoad
 from controller.service.moves import LONGEST_LAG_S
-from controller.service.response import LoopTiming, Response, ResponseMonitor
+from controller.service.response import JITTER_S, LoopTiming, Response, ResponseMonitor
 from controller.service.sensor import SLOWEST_METER_S, DeviceSample
 from controller.service.signals import PowerHistory, Setpoint
 from controller.service.soc import SocEstimator
@@ -136,7 +136,8 @@ class Estimator:
         self._sampling = MeterSampling(config.meter.profile.period_s)
         self._responses = ResponseMonitor(config.battery.profile, lag_s, skew_s)
         self._deliveries = DeliveryMonitor(takes_grid_target=self._takes_grid_target)
-        self._loads, self._pulse_detector, self._soc = LoadEstimator(), PulseDetector(), SocEstimator(config.battery)
+        self._loads, self._implied, self._soc = LoadEstimator(), ImpliedLoad(), SocEstimator(config.battery)
+        self._pulse_detector = PulseDetector(takes_grid_target=self._takes_grid_target)
         self._load_w = self._last_battery_w = 0.0
         self._phase_load_w: tuple[float, ...] = ()
         self._pulses: PulsingLoad | None = None
@@ -151,6 +152,7 @@ class Estimator:
         if isinstance(sample, ActiveFault):
             return sample
         now_s, meter, battery = sample.at_s, sample.meter, sample.battery
+        tick_s = now_s - self._last_s
         self._note_battery(sample, sent)
         grid_target_w = sent.value_w if sent and self._takes_grid_target else None
         timing = self.timing
@@ -162,15 +164,28 @@ class Estimator:
         is_held = grid_target_w is not None and abs(meter.power_w - grid_target_w) < VISIBLE_W
         if is_new := meter.fresh or is_held or self._load_s == -math.inf:
             self._take_in(sample, period_s)
-        delivery = self._deliveries.update(sample, self._load_w, sent, self._commanded, self.timing)
+        implied_w = self._implied.update(now_s, battery.power_w, grid_target_w, timing)
+        only_battery_is_quick = period_s > JITTER_S > tick_s
+        if implied_w is not None and only_battery_is_quick:
+            pulses = self._pulse_detector.update(implied_w, now_s, timing.onset_s, tick_s, timing)
+            self._pulses = pulses if pulses and self._is_credible(pulses) else None
+        elif is_new:
+            self._pulses = self._pulse_detector.update(self._load_w, now_s, timing.skew_s or 0.0, period_s, timing)
+
+        load_w, phase_load_w, pulses = self._load_w, self._phase_load_w, self._pulses
+        if implied_w is not None and self._responses.response.suspect is faults.METER_REVERSED:
+            load_w, pulses = implied_w, None
+        elif implied_w is not None and only_battery_is_quick and pulses:  # The load may have changed on any phase.
+            load_w, phase_load_w = implied_w, tuple(watts + implied_w - load_w for watts in phase_load_w)
+        delivery = self._deliveries.update(sample, load_w, sent, self._commanded, self.timing)
         if fault:
             return fault
         return Estimate(
             at_s=now_s,
-            load_w=self._load_w,
-            grid_w=meter.power_w if is_new else self._load_w + battery.power_w,
-            phase_load_w=self._phase_load_w,
-            pulses=self._pulses,
+            load_w=load_w,
+            grid_w=meter.power_w if is_new and load_w == self._load_w else load_w + battery.power_w,
+            phase_load_w=phase_load_w,
+            pulses=pulses,
             generating_since_s=self._generating_since_s,
             big_load_w=sample.big_load_w,
             battery=battery,
@@ -186,6 +201,14 @@ class Estimator:
             least_test_w=self._responses.least_test_w,
             delivery=delivery,
         )
+
+    def _is_credible(self, pulses: PulsingLoad) -> bool:
+        """Pulses that the battery implies may be the echo of our own target, as when it is at a limit."""
+        span_w = 1000 * (self._battery.max_charge_kw + self._battery.max_discharge_kw)
+        fits_meter = (
+            pulses.lowest_w - SWING_W <= self._loads.most_w and self._loads.least_w <= pulses.highest_w + SWING_W
+        )
+        return fits_meter and pulses.highest_w - pulses.lowest_w <= span_w
 
     def _window_kwh(self, delivery: Delivery) -> tuple[float, float]:
         floor, ceiling, stored_kwh = delivery.floor_percent, delivery.ceiling_percent, self._battery.stored_kwh
@@ -208,10 +231,12 @@ class Estimator:
         now_s, meter = sample.at_s, sample.meter
         age_s, self._load_s = min(now_s - self._load_s, SLOWEST_METER_S), now_s
         self._load_w = self._loads.update(meter.power_w, now_s, age_s, self._measured, self._commanded, self.timing)
-        self._pulses = self._pulse_detector.update(self._load_w, now_s, period_s, self.timing)
-        if self._load_w + (sample.battery.solar_w or 0.0) < -SHORTFALL_W:
-            is_new = now_s - self._generated_s > GENERATION_MEMORY_S
-            self._generating_since_s, self._generated_s = now_s if is_new else self._generating_since_s, now_s
+        if self._loads.most_w + (sample.battery.solar_w or 0.0) < -SHORTFALL_W:
+            if now_s - self._generated_s > GENERATION_MEMORY_S:
+                self._generating_since_s = now_s
+                if period_s > JITTER_S or self._pulses:  # Small tests would be lost in the load.
+                    self._responses.note_generation(now_s)
+            self._generated_s = now_s
         battery_w = meter.power_w - self._load_w
         phases = zip(meter.phases_w, self._shares, strict=True) if len(meter.phases_w) == len(self._shares) > 1 else ()
         self._phase_load_w = tuple(phase_w - share * battery_w for phase_w, share in phases)

@@ -28,6 +28,8 @@ class SetpointStep(NamedTuple):
 class BatteryMove(NamedTuple):
     """Of the battery's reading."""
 
+    began_s: float
+    """The last reading before it."""
     half_way_s: float
     duration_s: float
     size_w: float
@@ -118,4 +120,4 @@ class MoveFinder:
             self.unanswered.popleft()
         if not (cause or self._takes_grid_target):
             return None
-        return BatteryMove(middle_s, samples[-1][0] - samples[0][0], size_w, cause)
+        return BatteryMove(samples[0][0], middle_s, samples[-1][0] - samples[0][0], size_w, cause)

@@ -37,6 +37,10 @@ REALIGNING_S = 16.0
 MEMORY_S = 2 * LONGEST_LAG_S
 
 VOTES_FOR_A_FAULT = 3
+STRONG_VOTE = VOTES_FOR_A_FAULT / 2
+"""For a level at a grid target, and for an echo that the level bears out."""
+SUSPICION_S = 120.0
+"""A faulty device keeps failing tests. If none has failed for this long, the earlier failures were coincidences."""
 LEVEL_S = 5.0
 CLEAR_OF_LOAD = 1.3
 """A move this many times the load's usual change shows in the meter's level, even where no echo can be made out."""
@@ -49,6 +53,8 @@ class LoopTiming:
     lag_s: float
     """From a command until the battery's reading is half way."""
     slowest_lag_s: float
+    onset_s: float
+    """From a command until the last reading that shows nothing of it."""
     skew_s: float | None
     """From then until the meter's is. None until it has been measured."""
     shortest_skew_s: float
@@ -100,6 +106,8 @@ class _Level(NamedTuple):
     grid_w: float
     error_w: float
     battery_w: float
+    could_charge_more: bool
+    """Whether it discharged, or mostly took less than it has shown that it can."""
 
 
 class ResponseMonitor:
@@ -113,6 +121,7 @@ class ResponseMonitor:
         self._skews_s = deque([] if skew_s is None else [(skew_s, skew_s)], maxlen=MEASUREMENTS_KEPT)
         """Each as the range that it lies in."""
         self._soonest_s: deque[float] = deque(maxlen=MEASUREMENTS_KEPT)
+        self._onsets_s: deque[float] = deque(maxlen=MEASUREMENTS_KEPT)
         self._battery, self._meter, self._targets = (
             PowerHistory(MEMORY_S),
             PowerHistory(MEMORY_S),
@@ -121,7 +130,7 @@ class ResponseMonitor:
         self._finder: MoveFinder | None = None
         self._moves: deque[BatteryMove] = deque()
         """Those that the meter has yet to show."""
-        self._echoed_s = self._levelled_s = self._realigned_s = self._moved_s = -math.inf
+        self._echoed_s = self._levelled_s = self._realigned_s = self._moved_s = self._failed_s = -math.inf
         self._level: _Level | None = None
         self.timing = self._timing()
         self.response = Response()
@@ -146,16 +155,26 @@ class ResponseMonitor:
             self._moved_s = now_s
             if move.cause:
                 self._lags_s.append(move.half_way_s - move.cause.at_s)
+                self._onsets_s.append(max(move.began_s - move.cause.at_s, 0.0))
                 self.timing = self._timing()
         is_settled = now_s - self._moved_s > REALIGNING_S or self.timing.skew_s is None
         if not (is_settled or self.response.suspect) and now_s - self._realigned_s >= JITTER_S:
             self._realign(now_s)
+        if self._takes_grid_target and self.response.suspect is faults.METER_REVERSED:
+            self._moves.clear()  # Only levels can settle that, and an echo in such a meter is no measurement.
         for move in list(self._moves):
             if self._judge(move, self._finder, now_s, period_s):
                 while self._moves.popleft() is not move:  # The meter shows moves in order, so these were hidden.
                     pass
         if self._takes_grid_target:
-            self._judge_level(now_s, sent)
+            self._judge_level(now_s, sent, period_s)
+        if self.response.suspect and now_s - self._failed_s > SUSPICION_S:
+            self.response = Response(tested_s=self.response.tested_s)
+
+    def note_generation(self, now_s: float) -> None:
+        """A home that begins to give power has solar or a reversed meter. Tests decide, and one alone cannot."""
+        if not self.response.failed_tests:
+            self._vote(faults.METER_REVERSED, now_s, weight=1)
 
     def _realign(self, now_s: float) -> None:
         """If another skew explains nearly all that the meter has done by the battery's moves, the skew has changed."""
@@ -184,23 +203,24 @@ class ResponseMonitor:
         is_unseen = self._is_unseen(move, samples)
         # A meter that has shown nothing at all may only have become later.
         due_s = move.half_way_s + LONGEST_SKEW_S if is_unseen else last_s
-        if signs != {True} and now_s <= due_s + move.duration_s / 2 + period_s:
+        is_slow = period_s > JITTER_S
+        # Between a slow meter's samples the load can fake an echo, so to clear a suspect the level must agree.
+        needs_level = is_slow and self.response.suspect is not None and not self._takes_grid_target
+        if (signs != {True} or needs_level) and max(samples[-1][0], now_s - period_s) <= due_s + move.duration_s / 2:
             return False
 
-        is_slow = period_s > JITTER_S
         clear_w = CLEAR_OF_LOAD * self._restlessness_w(period_s) if is_slow or move.is_test else math.inf
         is_clear, self.least_test_w = abs(move.size_w) >= clear_w, clear_w if is_slow and self._is_in_doubt() else 0.0
+        is_right = self._is_right_by_level(move, first_s, last_s, period_s) if move.is_test and is_clear else None
+        weight = 1.0
         if abs(move.size_w) < self.least_test_w:
-            is_right: bool | None = None
             if signs == {False} and not (self.response.suspect or self._takes_grid_target):
                 self._vote(faults.METER_REVERSED, now_s, weight=0)  # It proves nothing, but calls for a proper test.
-        elif len(signs) == 1:
-            is_right = timely[0].is_right
+        elif len(signs) == 1 and (not needs_level or signs == {is_right}):
+            is_right, weight = timely[0].is_right, STRONG_VOTE if needs_level else weight
             if (is_clear or not is_slow) and (move.cause or (is_right and self.response.shown_s > -math.inf)):
                 self._measure(move, timely[0], caused_s)
-        else:
-            is_right = self._is_right_by_level(move, first_s, last_s, period_s) if move.is_test and is_clear else None
-        self._vote_on(move, is_right, now_s, is_unseen=is_unseen and len(samples) > 2)
+        self._vote_on(move, is_right, now_s, weight, is_unseen=is_unseen and len(samples) > 2)
         return True
 
     def _is_in_doubt(self) -> bool:
@@ -216,14 +236,17 @@ class ResponseMonitor:
         return abs(since_w[1][-1] - self._battery.at(samples[0][0])) >= abs(move.size_w) / 2
 
     def _restlessness_w(self, period_s: float) -> float:
-        """How much the load usually changes in some seconds, whichever sign and skew the meter has."""
+        """How much the load usually changes in some seconds, whichever sign and skew the meter has.
+
+        The largest change is left out, since it may be the sign turning.
+        """
         samples = self._meter.samples_since(-math.inf)[:: math.ceil(LEVEL_S / period_s)]
-        if len(samples) < 2:
+        if len(samples) < 3:
             return 0.0
         times_s, grids_w = np.array(samples).T
         batteries_w = self._battery_w(times_s, np.arange(-JITTER_S, LONGEST_SKEW_S))
         loads_w = np.vstack([grids_w - batteries_w, grids_w + batteries_w])
-        return math.sqrt(np.mean(np.diff(loads_w) ** 2, axis=1).min())
+        return math.sqrt(np.mean(np.sort(np.diff(loads_w) ** 2)[:, :-1], axis=1).min())
 
     def _battery_w(self, times_s: Floats, skews_s: Floats) -> Floats:
         """Its power when the meter took its samples of `times_s`, in a row for each skew."""
@@ -232,12 +255,13 @@ class ResponseMonitor:
 
     def _is_right_by_level(self, move: BatteryMove, first_s: float, last_s: float, period_s: float) -> bool | None:
         """Which way the meter went, for a move that stands clear of the load."""
-        if self._takes_grid_target or self.timing.skew_s is None:
+        if self._takes_grid_target or move.cause is None:
             return None
-        samples = self._meter.samples_since(-math.inf)
-        before_w = [grid_w for at_s, grid_w in samples if at_s <= first_s + JITTER_S][-math.ceil(JITTER_S / period_s) :]
+        samples, until_s = self._meter.samples_since(-math.inf), max(first_s + JITTER_S, move.cause.at_s)
+        before_w = [grid_w for at_s, grid_w in samples if at_s <= until_s][-math.ceil(JITTER_S / period_s) :]
         after_w = [grid_w for at_s, grid_w in samples if at_s >= last_s - JITTER_S + move.duration_s / 2]
-        if not (before_w and after_w):
+        has_held = is_like(self._battery.at(math.inf) - self._battery.at(move.began_s), move.size_w)
+        if not (before_w and after_w and has_held):
             return None
         share = (statistics.fmean(after_w) - statistics.fmean(before_w)) / move.size_w
         return None if abs(share) < 1 / 3 else share > 0
@@ -248,19 +272,21 @@ class ResponseMonitor:
         self._soonest_s.append(echo.earliest_s - caused_s - move.duration_s / 2)
         self.timing = self._timing()
 
-    def _vote_on(self, move: BatteryMove, is_right: bool | None, now_s: float, *, is_unseen: bool) -> None:
+    def _vote_on(
+        self, move: BatteryMove, is_right: bool | None, now_s: float, weight: float, *, is_unseen: bool
+    ) -> None:
         if is_right is False and move.is_backwards:
-            self._vote(faults.BATTERY_REVERSED, now_s, weight=1)
+            self._vote(faults.BATTERY_REVERSED, now_s, weight=weight)
         elif is_right is False and not self._takes_grid_target:
-            self._vote(faults.METER_REVERSED, now_s, weight=move.is_test)
+            self._vote(faults.METER_REVERSED, now_s, weight=weight * move.is_test)
         elif is_right and move.cause and not move.is_backwards:
-            self._vote(None, now_s, weight=1)
+            self._vote(None, now_s, weight=weight)
         elif is_unseen and not self._takes_grid_target:
             self._vote(faults.METER_BLIND, now_s, weight=move.is_test)
         if move.cause and move.cause.is_test and not self._takes_grid_target:
             self.response = replace(self.response, tested_s=move.cause.at_s)
 
-    def _judge_level(self, now_s: float, sent: Setpoint) -> None:
+    def _judge_level(self, now_s: float, sent: Setpoint, period_s: float) -> None:
         """A battery that holds the true meter on a target holds a reversed one on minus that, whatever the load."""
         self._targets.add(now_s, sent.value_w)
         dead_s = self.timing.dead_time_s
@@ -271,27 +297,34 @@ class ResponseMonitor:
         grids_w = [grid_w for at_s, grid_w in self._meter.samples_since(self._levelled_s) if at_s > self._levelled_s]
         if len(grids_w) < 2:
             return
-        target_w = statistics.fmean(self._targets.since(self._levelled_s - dead_s, now_s - dead_s))
+        targets_w = self._targets.since(self._levelled_s - dead_s, now_s - dead_s)
+        target_w = statistics.fmean(targets_w)
         # Each change of load is off the target for a lag, and the change back undoes that, so the mean soon settles.
         error_w = statistics.stdev(grids_w) * max(2 * self.timing.lag_s / span_s, 1 / math.sqrt(len(grids_w)))
         grid_w, is_testable = statistics.fmean(grids_w), target_w >= DETECTABLE_W
         if is_testable and error_w > min(target_w, abs(grid_w)) and span_s < ON_TARGET_S[1]:
             return
-        level = _Level(target_w, grid_w, error_w, statistics.fmean(self._battery.since(self._levelled_s)))
+        batteries_w = self._battery.since(self._levelled_s)
+        battery_w, mostly_below_w = statistics.fmean(batteries_w), np.quantile(batteries_w, 2 / 3).item()
+        could_charge_more = battery_w < -DETECTABLE_W or mostly_below_w < max(batteries_w) - DETECTABLE_W
+        level = _Level(target_w, grid_w, error_w, battery_w, could_charge_more)
         self.response, self._levelled_s = replace(self.response, tested_s=self._levelled_s), now_s
-        if is_testable and max(target_w / 2, error_w) < abs(grid_w) < 2 * target_w:
+        # A slow meter's few samples may all fall just after a pulsing load has switched off.
+        swing_w = math.hypot(statistics.pstdev(targets_w), statistics.pstdev(batteries_w))
+        may_be_aliased = grid_w < 0 and period_s > JITTER_S and target_w < CLEAR_OF_LOAD * swing_w
+        if is_testable and not may_be_aliased and max(target_w / 2, error_w) < abs(grid_w) < 2 * target_w:
             self._vote_on_level(level, now_s)
 
     def _vote_on_level(self, level: _Level, now_s: float) -> None:
         """Only a level at another target than the last is new evidence."""
         last = self._level
         is_new = last is None or abs(level.target_w - last.target_w) >= DETECTABLE_W
-        self._level, weight = level if is_new else last, is_new * VOTES_FOR_A_FAULT / 2
+        self._level, weight = level if is_new else last, is_new * STRONG_VOTE
         if level.grid_w > 0:
             is_on_target = is_like(level.grid_w, level.target_w) or abs(level.grid_w - level.target_w) < level.error_w
             if last and is_new and is_on_target and self.response.suspect is not faults.BATTERY_REVERSED:
                 self._vote(None, now_s, weight=weight)
-        elif level.battery_w < -DETECTABLE_W:  # No battery that aims at an import discharges into an export.
+        elif level.could_charge_more:  # A battery that aims at an import would have taken the export.
             self._vote(faults.METER_REVERSED, now_s, weight=weight)
         elif is_like(-level.grid_w, level.target_w) and level.error_w < level.target_w / 3:
             # Solar that a battery at its limit cannot take looks the same, but that battery does not move.
@@ -299,16 +332,23 @@ class ResponseMonitor:
             self._vote(faults.METER_REVERSED, now_s, weight=weight * has_moved)
 
     def _as_caused(self, move: BatteryMove) -> BatteryMove:
-        """A battery with a grid target also moves for the load, but then the meter has moved first."""
+        """A battery with a grid target also moves for the load, but then the meter, or it, has moved first."""
         if not (self._takes_grid_target and move.cause):
             return move
         grids_w = self._meter.since(move.cause.at_s - self.timing.lag_s, move.half_way_s - move.duration_s / 2 - 1)
-        is_clean = max(grids_w, default=0.0) - min(grids_w, default=0.0) < abs(move.size_w) / 2
+        batteries_w = self._battery.since(move.cause.at_s - self.timing.lag_s, move.began_s)
+        is_clean = all(
+            max(watts, default=0.0) - min(watts, default=0.0) < abs(move.size_w) / 2 for watts in (grids_w, batteries_w)
+        )
         return move if is_clean else move._replace(cause=None)
 
     def _vote(self, fault: ActiveFault | None, now_s: float, *, weight: float) -> None:
         old = self.response
+        if fault and not old.suspect:  # A meter that has become later looks faulty, so its skew is in doubt too.
+            self._skews_s.clear()
+            self.timing = self._timing()
         if fault:
+            self._failed_s = now_s if weight or not old.suspect else self._failed_s
             suspect = fault if weight or not old.failed_tests else old.suspect
             self.response = Response(-math.inf, old.tested_s, old.failed_tests + weight, suspect)
         elif old.failed_tests:
@@ -323,6 +363,7 @@ class ResponseMonitor:
         return LoopTiming(
             lag_s=statistics.median_low(lags_s),
             slowest_lag_s=max(*lags_s, min(lags_s) + self._command_period_s),
+            onset_s=statistics.median_high(self._onsets_s or [math.floor(lags_s[0])]),
             skew_s=statistics.median_low(map(statistics.fmean, skews_s)) if skews_s else None,
             shortest_skew_s=min(lows_s, default=-LONGEST_SKEW_S),
             longest_skew_s=max(*lows_s, 0.0) if lows_s else LONGEST_SKEW_S - JITTER_S,

@@ -11,8 +11,9 @@ from controller.service.response import JITTER_S
 OFFSETS_W = (250, 250, 1000, 1000, 2500, 2500)
 """They grow, to stand out from a restless load."""
 POWERS_W = (600, 2500)
-"""The first open-loop step from rest, and the later ones."""
-GRID_TARGETS_W = (500, 900)
+"""The first open-loop step from rest, and the later ones. A slow meter leaves no time for the small one."""
+GRID_TARGETS_W = (1500, 2500)
+"""So high that a load that switches off seldom takes the meter below zero."""
 STEPS_IN_A_ROUND = 8
 BETWEEN_ROUNDS_S = 300.0
 
@@ -43,17 +44,12 @@ class StepTest:
     def __init__(self, now_s: float, *, takes_grid_target: bool) -> None:
         self._takes_grid_target = takes_grid_target
         self._began_s = now_s
-        self._steps = self._open_steps = 0
+        self._steps = 0
         self._stepped_s = self._moved_s = -math.inf
         self._resting_w: float | None = None
         self._offset_w = self._asked_w = 0.0
         self._fixed_w: float | None = None
         self._was_discharging = False
-
-    @property
-    def is_exhausted(self) -> bool:
-        """Whether a whole round of open-loop steps has failed to clear a device that has failed one."""
-        return self._open_steps > STEPS_IN_A_ROUND
 
     def power_w(self, now: Estimate, bounds: PowerRange, load_w: float) -> tuple[float, bool]:
         """The battery power to ask for, and whether that is a new step."""
@@ -61,10 +57,7 @@ class StepTest:
             is_due = self._fixed_w is None or self._is_due(now)
             self._fixed_w = self._next_fixed_w(now, bounds) if is_due or self._fixed_w is None else self._fixed_w
             self._asked_w = bounds.clamp(self._fixed_w - load_w * self._takes_grid_target)
-            if is_due:
-                self._stepped_s = now.at_s
-                is_a_move = abs(self._asked_w - now.battery.power_w) > max(SHORTFALL_W, now.least_test_w)
-                self._open_steps += is_a_move and now.response.failed_tests > 0
+            self._stepped_s = now.at_s if is_due else self._stepped_s
             return self._asked_w, is_due
         self._fixed_w = None
         if self._gives_way(now, bounds):
@@ -89,9 +82,9 @@ class StepTest:
             return max(GRID_TARGETS_W, key=lambda target_w: abs(target_w - present_w))
         if self._fixed_w is None:  # A meter that shows export without a sign is wrong on one side only.
             self._was_discharging = now.battery.power_w < -DETECTABLE_W
-        if abs(now.battery.power_w) >= POWERS_W[0] or self._fixed_w:
+        size_w = POWERS_W[self._fixed_w is not None or now.meter_period_s > JITTER_S]
+        if abs(now.battery.power_w) >= max(POWERS_W[0], size_w / 2) or self._fixed_w:
             return 0.0
-        size_w = _clear_size_w(now, POWERS_W[self._fixed_w is not None])
         goes_down = -bounds.low_w > SHORTFALL_W if self._was_discharging else bounds.high_w < min(size_w, -bounds.low_w)
         return bounds.clamp(-size_w if goes_down else size_w)
 

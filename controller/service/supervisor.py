@@ -158,7 +158,7 @@ class Supervisor:
 
     def _judge(self, now: Estimate, command: Command) -> None:
         response, delivery = now.response, now.delivery
-        verdict = response.suspect if self._test and self._test.is_exhausted else response.verdict
+        verdict = response.verdict
         if not (self._takes_grid_target and response.suspect):  # There a wrong sign makes the battery seem to stray.
             verdict = verdict or delivery.verdict
         if verdict := self._judge_control(now) or verdict:

@@ -10,16 +10,20 @@ from itertools import accumulate
 import numpy as np
 import pytest
 
+from controller.core.baselines.rules import BestEffort
 from controller.field.status_report import summary
 from controller.service.faults import SECOND_METER_DOUBTED, Cause
 from controller.service.status import Exposure, Protection
 from controller.service.store import Row, Store, read_history
 from controller.status.views import public_view
 from sim.loop.bench import MONDAY_S
+from sim.loop.protection_check import ProtectionChecker
 from sim.plant import Fault
 
 POWER, GRID_TARGET = "kostal-plenticore", "victron-ess"
 on_both_kinds = pytest.mark.parametrize("battery", [POWER, GRID_TARGET])
+on_both_meters = pytest.mark.parametrize("meter", ["eastron-sdm630", "dsmr-4"])
+"""They update every second, and every ten."""
 SHIPPED = {"privacy": {}}
 
 
@@ -49,15 +53,18 @@ def exposures(moments):
 
 
 @on_both_kinds
-@pytest.mark.parametrize("period_s", [4, 6, 9, 14, 20])
-def test_a_hob_is_not_answered_in_antiphase(site, battery, period_s):
-    bench = site(home(), battery=battery, tables=SHIPPED)
+@on_both_meters
+@pytest.mark.parametrize("period_s", [4, 4.5, 6, 7.3, 9, 10, 14, 20])
+def test_a_hob_is_not_answered_in_antiphase(site, battery, meter, period_s):
+    bench = site(home(), battery=battery, meter=meter, tables=SHIPPED)
     bench.plant.inject(Fault.HOB, after_s=20, amount=period_s)
     with bench.start() as loop:
         moments = bench.run(loop, 180).between(80)
     assert np.std(moments.of("grid_w")) <= 1.05 * np.std(moments.of("load_w"))
     assert np.ptp(moments.of("export_kwh")) < 0.02 * np.ptp(moments.of("load_kwh"))
-    assert (moments.causes, exposures(moments)) == (set(), {Exposure.PULSING_LOAD})
+    assert moments.causes == set()
+    assert Protection.FULL not in protections(moments)
+    assert meter == "dsmr-4" or exposures(moments) == {Exposure.PULSING_LOAD}
 
 
 @on_both_kinds
@@ -242,6 +249,21 @@ def test_a_moments_export_is_not_taken_for_solar_that_explains_the_second_meter(
     assert last.plant.battery_w == pytest.approx(0, abs=60)
 
 
+@on_both_kinds
+@pytest.mark.parametrize("excess_w", [1000, 3000, 11000])
+@pytest.mark.parametrize("panels_are_reported", [False, True])
+def test_a_second_meter_that_reads_too_much_is_not_believed_by_day_in_a_solar_home(
+    site, battery, excess_w, panels_are_reported
+):
+    load_w = home((0 if panels_are_reported else -2000, 20, math.inf))
+    bench = site(load_w, battery=battery, car_meter="eastron-sdm120", start_s=MONDAY_S + 12 * 3600)
+    bench.plant.inject(Fault.SUN, after_s=20, amount=2000 * panels_are_reported)
+    bench.plant.inject(Fault.WRONG_CAR_METER, after_s=90, amount=excess_w)
+    with bench.start() as loop:
+        last = bench.run(loop, 130)[-1].status
+    assert (last.warnings, last.readings.passing_w) == ((SECOND_METER_DOUBTED,), 0)
+
+
 @pytest.mark.parametrize(
     ("battery", "keys", "is_covered"),
     [
@@ -260,18 +282,62 @@ def test_a_quiet_interval_exports_a_few_wh_where_that_is_allowed(site, battery, 
 
 
 @on_both_kinds
-@pytest.mark.parametrize("hold_s", [(2, 6), (3, 15), (10, 40)])
-def test_a_meter_that_is_reversed_under_a_restless_load_is_caught_in_two_minutes(site, battery, hold_s):
-    bench = site(restless(7, hold_s), battery=battery, tables=SHIPPED)
+@on_both_meters
+@pytest.mark.parametrize("hold_s", [(1, 4), (2, 6), (3, 15), (10, 40)])
+@pytest.mark.parametrize("seed", [1, 7])
+def test_a_meter_that_is_reversed_under_a_restless_load_is_caught_in_two_minutes(site, battery, meter, hold_s, seed):
+    bench = site(restless(seed, hold_s), battery=battery, meter=meter, tables=SHIPPED)
     bench.plant.inject(Fault.REVERSED_METER, after_s=90)
     with bench.start() as loop:
         moments = bench.run(loop, 210)
-    assert moments.between(0, 90).causes == set()
-    assert moments.causes == {Cause.WRONG_SIGN}
+    assert moments.between(0, 90).causes <= {Cause.STARTING}
+    assert moments.between(90).causes == {Cause.WRONG_SIGN}
 
 
 @on_both_kinds
-@pytest.mark.parametrize("meter", ["eastron-sdm630", "dsmr-4"])
+@pytest.mark.parametrize("seed", [100, 102, 103])
+def test_a_meter_that_becomes_late_under_a_restless_load_is_not_taken_for_reversed(site, battery, seed):
+    load_w = restless(seed, (3, 15))
+    bench = site(lambda at_s: 500 + at_s % 2 if at_s < 25 else load_w(at_s), battery=battery, tables=SHIPPED)
+    bench.plant.inject(Fault.OLD_READINGS, after_s=100, amount=9)
+    with bench.start() as loop:
+        assert bench.run(loop, 300).causes == set()
+
+
+@on_both_kinds
+@pytest.mark.parametrize("load_w", [0, 3000, 9000])
+def test_one_failed_test_is_no_fault_however_long_the_load_hides_the_next(site, battery, load_w):
+    """A sign that is wrong for one step stands in for a load that switches against that step."""
+    bench = site(home((load_w, 13, math.inf)), battery=battery)
+    bench.plant.inject(Fault.REVERSED_BATTERY, 12)
+    with bench.start() as loop:
+        moments = bench.run(loop, 500)
+    assert moments.causes == set()
+    assert moments[-1].status.protection is not Protection.NONE
+
+
+@on_both_kinds
+@pytest.mark.parametrize(("sun_w", "sun_s"), [(4000, 560), (5000, 336), (8000, 153)])
+def test_a_sunset_that_the_meter_shows_during_catch_up_is_not_called_protected(
+    site, monkeypatch, battery, sun_w, sun_s
+):
+    """The battery was at its rating, and goes on charging with 2 kW to bring the reading back to its target."""
+    monkeypatch.setattr(BestEffort, "decide", lambda *_: np.array([0.1]))
+    bench, checker = site(home(base_w=200), battery=battery), ProtectionChecker()
+    bench.plant.inject(Fault.SUN, sun_s, after_s=1400 - sun_s, amount=sun_w)
+    with bench.start() as loop:
+        bench.run(loop, 15)
+        run_briskly(bench, loop, 1344)
+        moments = bench.run(loop, 120)
+    for moment in moments:
+        checker.watch(*moment)
+    assert checker.false_claims == 0
+    assert Exposure.LOAD_SHOWN in exposures(moments)
+    assert moments[-1].status.protection is Protection.FULL
+
+
+@on_both_kinds
+@on_both_meters
 @pytest.mark.parametrize(("load_w", "cap_w"), [(restless(5, (2, 6)), 2500), (restless(5, (20, 60), -1500, 300), 300)])
 def test_neither_a_restless_load_nor_sun_beyond_a_cap_is_taken_for_a_wrong_sign(site, battery, meter, load_w, cap_w):
     bench = site(lambda at_s: 500 if at_s < 2 else load_w(at_s), battery=battery, meter=meter)

@@ -11,10 +11,11 @@ from controller.service.actuator import Actuator
 from controller.service.protection import Assessment, Assessor
 from controller.service.status import Protection
 from controller.service.store import read_history
+from models.days import DAY_S
 from sim.commands import main
 from sim.loop import replay
 from sim.loop.bench import MONDAY_S, open_bench
-from sim.loop.soak import CASES, FALSE_CLAIM, Case, SoakRun, soak
+from sim.loop.soak import CASES, FALSE_CLAIM, RESTART, Case, SoakRun, soak
 from sim.plant import Fault, Hardware, Home
 from sim.recordings.recording import Recording
 from sim.replay import engine
@@ -79,6 +80,14 @@ def test_what_no_gateway_could_run_is_refused(setup, message):
 def test_a_short_soak_passes(capsys):
     assert main(["study", "soak", "--days", "0.1", "--hours", "0"]) == 0
     assert capsys.readouterr().out.count("passed") == 2
+
+
+@pytest.mark.parametrize("battery", ["kostal-plenticore", "victron-ess"])
+def test_a_long_enough_soak_has_a_balancing_charge(battery):
+    trial = SoakRun("eastron-sdm120", battery, "memory", [Case(RESTART, None, (2, 2))], 2.1 * DAY_S, None, 10, 1)
+    counts = soak(trial, seed=0)
+    assert counts.balanced_percent >= 99
+    assert not counts.violations
 
 
 def test_the_soak_has_every_fault_of_the_plant():
