@@ -30,6 +30,8 @@ DECISION_TIMEOUT_S = 0.2
 NO_ANSWER = np.array([np.nan])
 IDLE = Tick(Command(*np.zeros((4, 1)), *np.zeros((2, 1), dtype=int)), None, None, False)
 NARROWEST_SHARE = 0.1
+PLANNER_FAILED = "the planner failed"
+UNLEARNT = "part of the history could not be learnt, and the rest has been: see the log"
 
 T = TypeVar("T")
 
@@ -52,7 +54,6 @@ class BackgroundPolicy(Policy):
         self._worker = worker
         self._timeout_s = timeout_s
         self._weights: dict[str, Floats] = {}
-        self._leaked_bits: Floats | None = None
         self._answer: Future[Floats | Exception] | None = None
         self.is_relearning = True
         """Meanwhile it is called on the worker's own thread."""
@@ -68,7 +69,7 @@ class BackgroundPolicy(Policy):
             self._answer = self._worker.submit(_attempt, partial(self._decide, now), is_logged=not self.failure)
             if wait([self._answer], self._timeout_s).done:
                 answer_kwh = self._answer.result()
-                self.failure = "the planner failed" if isinstance(answer_kwh, Exception) else None
+                self.failure = PLANNER_FAILED if isinstance(answer_kwh, Exception) else None
                 return NO_ANSWER if isinstance(answer_kwh, Exception) else answer_kwh
         self.failure = "the planner was late"
         return NO_ANSWER
@@ -82,10 +83,6 @@ class BackgroundPolicy(Policy):
     def weights(self) -> dict[str, Floats]:
         return self._weights
 
-    def leaked_bits(self) -> Floats | None:
-        """Of the last interval that the worker has got to."""
-        return self._leaked_bits
-
     def _decide(self, now: Situation) -> Floats:
         answer_kwh = self._policy.decide(now)
         self._weights = {name: weight.copy() for name, weight in self._policy.weights().items()}
@@ -93,9 +90,9 @@ class BackgroundPolicy(Policy):
 
     def _observe(self, past: Interval) -> None:
         self._policy.observe(past)
-        self._leaked_bits = bits = self._policy.leaked_bits()
-        if bits is not None and math.isfinite(bits.item() + past.grid_kwh.item()):
-            self.leaks.append((int(past.start_s.item()), bits.item()))
+        bits = self._policy.leaked_bits()  # The first call also gives those of the relearnt intervals.
+        if bits is not None and math.isfinite(bits[-1].item() + past.grid_kwh.item()):
+            self.leaks.append((int(past.start_s.item()), bits[-1].item()))
 
     def _learn(self, work: Callable[[], None]) -> None:
         self.unlearnt += isinstance(_attempt(work, is_logged=not self.unlearnt), Exception)
@@ -158,7 +155,7 @@ class Decider:
         if policy and policy.failure:
             yield policy.failure
         if (self._present and self._present.unlearnt) or (policy and policy.unlearnt) or self._recorder.unread_days:
-            yield "part of the history could not be learnt, and the rest has been: see the log"
+            yield UNLEARNT
 
     def weights(self) -> dict[str, float]:
         policy = self._present and self._present.policy

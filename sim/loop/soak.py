@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from controller.config.devices import BatterySection
 from controller.service.loop import TICK_S
+from controller.service.planning import PLANNER_FAILED, UNLEARNT
 from controller.service.sensor import STABLE_GRID_S
 from controller.service.status import Mode, Protection, Status
 from controller.service.supervisor import MEMORY_S, RIVAL_WAIT_S
@@ -238,6 +239,8 @@ class _Soak:
         self._unbalanced_s = self._unbalanced_s if status.balancing else now_s
         if now_s - self._unbalanced_s > LONGEST_BALANCING_S:
             counts.violations["endless-balancing"] += 1
+        if PLANNER_FAILED in status.warnings or UNLEARNT in status.warnings:
+            counts.violations["planner-error"] = 1
         if status.fault and not self._had_fault and now_s > self._over_s + AFTERMATH_S:
             counts.false_alarms[f"{status.fault.cause} after {self._fault}"] += 1
         self._had_fault = status.fault is not None

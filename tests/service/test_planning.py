@@ -137,6 +137,15 @@ def test_leaked_bits_are_stored_and_shown_as_a_daily_bound_across_a_restart(site
     assert "bits" not in elsewhere
 
 
+def test_the_default_policy_counts_leaked_bits_after_relearning(site):
+    bench = site(tables={"privacy": {"interval_minutes": 1}})
+    for seconds in (125, 60):
+        with bench.start() as loop:
+            status = bench.run(loop, seconds)[-1].status
+    assert status.warnings == ()
+    assert [row.leaked_bits is not None for row in read_history(bench.state)] == [True] * 3
+
+
 def test_leaked_bits_that_come_after_their_interval_was_saved_are_filled_in(site, stub):
     bench = site(tables=MINUTES)
     with Loop(bench.config, bench.bridge, bench.clock, timeout_s=0.05) as loop:
