@@ -1,6 +1,7 @@
 """Array types. Unless a docstring says otherwise, the leading axis is one row per home and NaN is a gap."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -43,6 +44,7 @@ class Math(NamedTuple):
     sinh: Callable[[Number], Number]
     asinh: Callable[[Number], Number]
     any: Callable[[Number], Any]
+    logical_not: Callable[[Number], Number]
     number: Callable[[Any], Number]
     """From an array of (homes,)."""
     numbers: Callable[[Any], Sequence[Number]]
@@ -65,7 +67,7 @@ class Math(NamedTuple):
         """From `numpy` or `jax.numpy`."""
         return cls(
             *(xp.maximum, xp.minimum, lambda value, low, high: xp.minimum(xp.maximum(value, low), high)),
-            *(xp.where, xp.exp, xp.log, xp.sinh, xp.arcsinh, xp.any),
+            *(xp.where, xp.exp, xp.log, xp.sinh, xp.arcsinh, xp.any, xp.logical_not),
             number=lambda values: values,
             numbers=lambda values: tuple(values.T),
             features=lambda numbers: xp.arcsinh(xp.array(numbers, dtype=xp.float32).T),
@@ -85,7 +87,7 @@ FLOATS = Math(
     lambda a, b: a if a <= b or a != a else b,
     _clamp_float,
     lambda condition, a, b: a if condition else b,
-    *(math.exp, math.log, math.sinh, math.asinh, bool),
+    *(math.exp, math.log, math.sinh, math.asinh, bool, operator.not_),
     number=np.ndarray.item,
     numbers=lambda values: values.tolist()[0],
     features=lambda numbers: np.arcsinh(np.array([numbers], dtype=np.float32)),

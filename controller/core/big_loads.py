@@ -15,7 +15,7 @@ import numpy as np
 
 from controller.core.policy import Homes, Interval
 from controller.core.snapshot import Snapshot
-from models.arrays import Bools, Floats, clamp, known_or
+from models.arrays import Bools, Floats, Number, clamp, known_or
 from models.days import DAY_S, HOUR_S
 
 DEFAULT_THRESHOLD_KW = 6.0
@@ -120,123 +120,128 @@ def _with_reported_solar_kw(now: Snapshot) -> Floats:
 class BigLoads:
     def __init__(self, homes: Homes) -> None:
         rows, settings = len(homes.batteries), homes.settings
-        self._batteries, self._interval_s = homes.batteries, settings.interval_s
+        self._batteries, self._interval_s = homes.batteries.as_numbers(), settings.interval_s
+        self._xp = self._batteries.xp
+        zero = self._xp.number(np.zeros(rows))
         self._least_threshold_kw = settings.pass_through_kw or DEFAULT_THRESHOLD_KW
         self._times_mean, self._plain_share = (
             (0.0, 1.0) if settings.pass_through_kw else (DEFAULT_TIMES_MEAN, PLAIN_SHARE)
         )
-        self._threshold_kw = np.full(rows, self._least_threshold_kw)
-        self._mean_kw, self._usual_kw = np.full((2, rows), TYPICAL_KW)
-        self._watched_s = np.full(rows, DAY_S / 2)
+        self._threshold_kw = zero + self._least_threshold_kw
+        self._mean_kw = self._usual_kw = zero + TYPICAL_KW
+        self._watched_s = zero + DAY_S / 2
         self._time_s, self._earlier_s, self._usual_s = math.nan, 0.0, CONFIRM_S
         self.second_meter = SecondMeter(rows)
 
         self._levels_kw = np.full((rows, LEVELS_KEPT), np.nan)
-        self._level_kw, self._session_peak_kw, self._credit = np.zeros((3, rows))
-        self._began_s = np.full(rows, np.nan)
-        self._has_timer = np.zeros(rows, dtype=bool)
-        self._high_s, self._alike_s, self._least_kw, self._owed_kwh = np.zeros((4, rows))
-        self._is_on, self._was_sudden = np.zeros((2, rows), dtype=bool)
+        self._level_kw = self._session_peak_kw = self._credit = zero
+        self._began_s = zero + np.nan
+        self._high_s = self._alike_s = self._least_kw = self._owed_kwh = zero
+        self._is_on = self._was_sudden = self._has_timer = zero > 0
         self._earlier_kw = (self._usual_kw, self._usual_kw)
         """The load at two instants, at least `RECOGNISE_S` apart."""
-        self._last_rise_kw, self._last_battery_kw, self._calm_battery_kw = np.zeros((3, rows))
-        self._suspect = np.zeros((len(Onset._fields), rows))
+        self._last_rise_kw = self._last_battery_kw = self._calm_battery_kw = zero
+        self._suspect = [zero] * len(Onset._fields)
         self._is_active = False
-        self._repayment_kw = np.zeros(rows)
-        self._unaided_kw = np.zeros(rows)
-        self.aside_kw: Floats | None = None
+        self._repayment_kw = self._unaided_kw = zero
+        self.aside_kw: Number | None = None
         """The part of the battery's measured power that repays it, and is not the policy's."""
 
     def observe(self, past: Interval) -> None:
         """The threshold follows the home's mean demand."""
         if self._times_mean:
-            demand_kw = np.maximum(past.load_kwh, 0.0) * (HOUR_S / self._interval_s)
-            known = demand_kw == demand_kw
-            self._watched_s = np.minimum(self._watched_s + known * self._interval_s, MEAN_MEMORY_S)
-            self._mean_kw += np.where(known, demand_kw - self._mean_kw, 0.0) * (self._interval_s / self._watched_s)
-            self._threshold_kw = np.maximum(self._times_mean * self._mean_kw, self._least_threshold_kw)
+            xp = self._xp
+            demand_kw = xp.maximum(xp.number(past.load_kwh), 0.0) * (HOUR_S / self._interval_s)
+            self._watched_s = xp.minimum(self._watched_s + (demand_kw == demand_kw) * self._interval_s, MEAN_MEMORY_S)
+            change_kw = xp.known_or(demand_kw - self._mean_kw, 0.0) * (self._interval_s / self._watched_s)
+            self._mean_kw = self._mean_kw + change_kw
+            self._threshold_kw = xp.maximum(self._times_mean * self._mean_kw, self._least_threshold_kw)
 
     def restore(self, past: Interval) -> None:
         """Learn from a stored interval what its ticks once taught."""
-        load_kw, passed_kw = (kwh * (HOUR_S / self._interval_s) for kwh in (past.load_kwh, past.passed_kwh))
+        powers_kw = np.multiply(np.broadcast_arrays(past.load_kwh, past.passed_kwh), HOUR_S / self._interval_s)
         self.observe(past)
-        self.second_meter.restore(np.asarray(load_kw), np.asarray(passed_kw))
-        self._follow_usual(known_or(np.maximum(load_kw, 0.0) - self._usual_kw, 0.0), self._interval_s)
+        self.second_meter.restore(*powers_kw)
+        xp = self._xp
+        load_kw, passed_kw = map(xp.number, powers_kw)
+        self._follow_usual(xp.known_or(xp.maximum(load_kw, 0.0) - self._usual_kw, 0.0), self._interval_s)
         is_high = passed_kw >= self._threshold_kw
-        self._session_peak_kw = np.where(is_high, np.maximum(self._session_peak_kw, passed_kw), 0.0)
-        self._level_kw = np.where(is_high, self._session_peak_kw, self._level_kw)
-        self._credit[is_high] = MOST_CREDIT
+        self._session_peak_kw = xp.where(is_high, xp.maximum(self._session_peak_kw, passed_kw), 0.0)
+        self._level_kw = xp.where(is_high, self._session_peak_kw, self._level_kw)
+        self._credit = xp.where(is_high, MOST_CREDIT, self._credit)
 
     def rest_of_home(self, now: Snapshot) -> tuple[Snapshot, Onset | None]:
         """`now` as it would be without big loads, and the start of any that has just been recognised."""
-        time_s, before_s = now.time_s.item(0), self._time_s
+        xp, time_s, before_s = self._xp, now.time_s.item(0), self._time_s
         self._time_s, step_s = time_s, min(now.hold_s, abs(time_s - before_s))
-        demand_kw = np.fmax(_with_reported_solar_kw(now), 0.0)
+        demand_kw = xp.maximum(xp.known_or(xp.number(_with_reported_solar_kw(now)), 0.0), 0.0)
         unexplained_kw = rise_kw = demand_kw - self._usual_kw
         big_kw = onset = metered_kw = self.aside_kw = None
         if now.big_load_kw is not None:
-            metered_kw = self.second_meter.believed_kw(now.big_load_kw, now, step_s)
-            unexplained_kw, big_kw = rise_kw * np.isnan(metered_kw), known_or(metered_kw, 0.0)
-        if self._is_active or np.count_nonzero(unexplained_kw >= self._threshold_kw):
+            metered_kw = xp.number(self.second_meter.believed_kw(now.big_load_kw, now, step_s))
+            unexplained_kw, big_kw = rise_kw * (metered_kw != metered_kw), xp.known_or(metered_kw, 0.0)
+        if self._is_active or xp.any(unexplained_kw >= self._threshold_kw):
             found_kw, onset = self._detect(unexplained_kw, now, step_s)
-            big_kw = found_kw if metered_kw is None else known_or(metered_kw, found_kw)
+            big_kw = found_kw if metered_kw is None else xp.known_or(metered_kw, found_kw)
 
-        self._last_battery_kw = now.battery_kw
+        self._last_battery_kw = xp.number(now.battery_kw)
         if abs(time_s - self._earlier_s) >= RECOGNISE_S:
-            self._earlier_kw, self._earlier_s = (self._earlier_kw[1], now.load_kw), time_s
+            self._earlier_kw, self._earlier_s = (self._earlier_kw[1], xp.number(now.load_kw)), time_s
         if big_kw is None:
             self._last_rise_kw = rise_kw
             self._follow_usual(rise_kw, step_s)
             return now, None
         self._last_rise_kw = rise_kw - big_kw
         self._follow_usual(self._last_rise_kw * (self._high_s == 0), step_s)
-        return now.without(big_kw, self._owed_kwh), onset
+        return now.without(xp.array(big_kw), xp.array(self._owed_kwh)), onset
 
     def with_repayment(self, wanted_kw: Floats, now: Snapshot) -> Floats:
         """`wanted_kw` plus the charging that gives the battery back what it is owed."""
         if not self._is_active:
             return wanted_kw
-        due_kw = self._batteries.intake_kwh(self._owed_kwh) / (now.hold_s / HOUR_S)
-        self._repayment_kw = known_or(clamp(self._batteries.charge_kw - wanted_kw, 0.0, due_kw), 0.0)
-        self._unaided_kw = np.maximum(wanted_kw, -self._batteries.discharge_kw)
-        return wanted_kw + self._repayment_kw
+        xp, batteries, power_kw = self._xp, self._batteries, self._xp.number(wanted_kw)
+        due_kw = batteries.intake_kwh(self._owed_kwh) / (now.hold_s / HOUR_S)
+        self._repayment_kw = xp.known_or(xp.clamp(batteries.charge_kw - power_kw, 0.0, due_kw), 0.0)
+        self._unaided_kw = xp.maximum(power_kw, -batteries.discharge_kw)
+        total_kw: Floats = wanted_kw + self._repayment_kw
+        return total_kw
 
-    def _follow_usual(self, rise_kw: Floats, step_s: float) -> None:
+    def _follow_usual(self, rise_kw: Number, step_s: float) -> None:
         self._usual_s = min(self._usual_s + step_s, USUAL_MEMORY_S + step_s)
-        self._usual_kw = self._usual_kw + np.minimum(rise_kw, LARGEST_USUAL_RISE_KW) * (step_s / self._usual_s)
+        self._usual_kw = self._usual_kw + self._xp.minimum(rise_kw, LARGEST_USUAL_RISE_KW) * (step_s / self._usual_s)
 
-    def _detect(self, rise_kw: Floats, now: Snapshot, step_s: float) -> tuple[Floats, Onset | None]:
+    def _detect(self, rise_kw: Number, now: Snapshot, step_s: float) -> tuple[Number, Onset | None]:
         """A charger draws a steady power, so only that passes and the home's changes on top stay hidden."""
-        was_high, was_on, is_coarse = self._high_s > 0, self._is_on, step_s >= CONFIRM_S
-        self._follow_rise(rise_kw, now.load_kw, step_s)
-        is_on = self._is_on
-        onset = self._keep_account(was_high, is_on & ~was_on, known_or(now.battery_kw, 0.0), step_s)
-        passes = is_on | was_on
+        xp, was_high, was_on, is_coarse = self._xp, self._high_s > 0, self._is_on, step_s >= CONFIRM_S
+        self._follow_rise(rise_kw, xp.number(now.load_kw), step_s)
+        began = self._is_on & xp.logical_not(was_on)
+        onset = self._keep_account(was_high, began, xp.known_or(xp.number(now.battery_kw), 0.0), step_s)
+        passes = self._is_on | was_on
         if is_coarse:
-            passes |= self._timer_is_due(is_on & ~was_on, now.time_s + now.utc_offset_s, step_s) & (
+            passes |= self._timer_is_due(began, xp.number(now.time_s + now.utc_offset_s), step_s) & (
                 rise_kw > SAME_POWER_KW
             )
-        self._is_active = bool(np.count_nonzero(self._high_s + self._repayment_kw + self._has_timer))
-        return clamp(rise_kw, 0.0, self._level_kw) * passes, onset
+        self._is_active = bool(xp.any(self._high_s + self._repayment_kw + self._has_timer))
+        return xp.clamp(rise_kw, 0.0, self._level_kw) * passes, onset
 
-    def _follow_rise(self, rise_kw: Floats, load_kw: Floats, step_s: float) -> None:
+    def _follow_rise(self, rise_kw: Number, load_kw: Number, step_s: float) -> None:
         """Decide where a big load is on. A gap in the data changes nothing.
 
         A recording's row of `CONFIRM_S` or more hides when a load ended. The rest of the home may have drawn nothing
         in it, so the load has ended only if the row's whole demand falls short of its power.
         """
-        was_on, before_s, is_coarse = self._is_on, self._high_s, step_s >= CONFIRM_S
+        xp, was_on, before_s, is_coarse = self._xp, self._is_on, self._high_s, step_s >= CONFIRM_S
         stay_kw = self._threshold_kw * TAPER_SHARE
         if is_coarse:
-            stay_kw = np.maximum(stay_kw, self._level_kw - SAME_POWER_KW - self._usual_kw)
-        is_high = rise_kw >= np.where(was_on, stay_kw, self._threshold_kw)
-        self._high_s = np.where(np.isnan(load_kw) & (not is_coarse), before_s, (before_s + step_s) * is_high)
-        is_alike = is_high & (is_coarse | (np.abs(rise_kw - self._level_kw) <= SAME_POWER_KW))
+            stay_kw = xp.maximum(stay_kw, self._level_kw - SAME_POWER_KW - self._usual_kw)
+        is_high = rise_kw >= xp.where(was_on, stay_kw, self._threshold_kw)
+        self._high_s = xp.where((load_kw != load_kw) & (not is_coarse), before_s, (before_s + step_s) * is_high)
+        is_alike = is_high & (is_coarse | (abs(rise_kw - self._level_kw) <= SAME_POWER_KW))
         self._alike_s = self._alike_s + step_s * is_alike
 
-        is_sudden = load_kw - np.fmin(*self._earlier_kw) >= SUDDEN_SHARE * self._threshold_kw
-        self._was_sudden = is_sudden | (self._was_sudden & (before_s > 0))
-        is_steady = (before_s > 0) & (np.abs(rise_kw - self._least_kw) <= SAME_POWER_KW)
+        older, newer = (load_kw - kw >= SUDDEN_SHARE * self._threshold_kw for kw in self._earlier_kw)
+        self._was_sudden = older | newer | (self._was_sudden & (before_s > 0))
+        is_steady = (before_s > 0) & (abs(rise_kw - self._least_kw) <= SAME_POWER_KW)
         is_plain = rise_kw >= self._plain_share * self._threshold_kw
         lasts = (self._high_s >= CONFIRM_S) & (is_plain | (self._was_sudden & is_steady))
         was_alike = self._alike_s >= RECOGNISE_S
@@ -244,40 +249,43 @@ class BigLoads:
 
         has_ended = self._high_s == 0
         is_session = self._is_on & (self._high_s >= SESSION_S)
-        verdict = (before_s < SESSION_S) * np.where(has_ended, -1.0 * was_alike, is_session)
-        self._credit = clamp(self._credit + verdict, -MOST_CREDIT, MOST_CREDIT)
-        self._alike_s *= ~has_ended
+        verdict = (before_s < SESSION_S) * xp.where(has_ended, -1.0 * was_alike, is_session)
+        self._credit = xp.clamp(self._credit + verdict, -MOST_CREDIT, MOST_CREDIT)
+        self._alike_s = xp.where(has_ended, 0.0, self._alike_s)
 
         # The least of a period is the charger's own power, unless something else ran throughout.
-        least_kw = rise_kw if is_coarse else np.where(before_s % CONFIRM_S < RECOGNISE_S, rise_kw, self._least_kw)
-        self._least_kw = np.where(is_high, np.minimum(least_kw, rise_kw), self._least_kw)
+        least_kw = rise_kw if is_coarse else xp.where(before_s % CONFIRM_S < RECOGNISE_S, rise_kw, self._least_kw)
+        self._least_kw = xp.where(is_high, xp.minimum(least_kw, rise_kw), self._least_kw)
         ends_period = self._high_s // CONFIRM_S > before_s // CONFIRM_S
-        self._learn_level(self._is_on & (ends_period | (lasts & ~was_on)))
+        self._learn_level(self._is_on & (ends_period | (lasts & xp.logical_not(was_on))))
 
-    def _learn_level(self, sampled: Bools) -> None:
-        if np.count_nonzero(sampled):
-            self._levels_kw[sampled & (np.abs(self._least_kw - self._level_kw) > OTHER_CHARGER_KW)] = np.nan
-            levels_kw = np.column_stack([self._least_kw[sampled], self._levels_kw[sampled, :-1]])
-            self._levels_kw[sampled] = levels_kw
+    def _learn_level(self, sampled: Number) -> None:
+        if self._xp.any(sampled):
+            rows, least_kw, level_kw = (np.array(each, ndmin=1) for each in (sampled, self._least_kw, self._level_kw))
+            self._levels_kw[rows & (np.abs(least_kw - level_kw) > OTHER_CHARGER_KW)] = np.nan
+            levels_kw = np.column_stack([least_kw[rows], self._levels_kw[rows, :-1]])
+            self._levels_kw[rows] = levels_kw
             middle = np.count_nonzero(levels_kw == levels_kw, axis=1) // 2
-            self._level_kw[sampled] = np.sort(levels_kw)[np.arange(len(middle)), middle]
+            level_kw[rows] = np.sort(levels_kw)[np.arange(len(middle)), middle]
+            self._level_kw = self._xp.number(level_kw)
 
-    def _timer_is_due(self, began: Bools, clock_s: Floats, step_s: float) -> Bools:
+    def _timer_is_due(self, began: Number, clock_s: Number, step_s: float) -> Number:
         """A charger that twice began at the same time of day is expected partway through the row before that."""
-        since_s = clock_s - self._began_s
-        self._has_timer = np.where(began, since_s % DAY_S == 0, self._has_timer & (since_s < 7 * DAY_S))
-        self._began_s = np.where(began, clock_s, self._began_s)
-        is_due: Bools = self._has_timer & ((since_s + step_s) % DAY_S == 0)
-        return is_due
+        xp, since_s = self._xp, clock_s - self._began_s
+        self._has_timer = xp.where(began, since_s % DAY_S == 0, self._has_timer & (since_s < 7 * DAY_S))
+        self._began_s = xp.where(began, clock_s, self._began_s)
+        return self._has_timer & ((since_s + step_s) % DAY_S == 0)
 
-    def _keep_account(self, was_high: Bools, began: Bools, battery_kw: Floats, step_s: float) -> Onset | None:
+    def _keep_account(self, was_high: Number, began: Number, battery_kw: Number, step_s: float) -> Onset | None:
         """The row before the first high one is suspect too: the load may have started partway through it."""
-        self._calm_battery_kw = np.where(was_high, self._calm_battery_kw, known_or(self._last_battery_kw, 0.0))
-        drawn_kw = np.maximum(self._last_rise_kw, 0.0)
-        given_kw = clamp(battery_kw - self._calm_battery_kw, -drawn_kw, 0.0)
-        self._suspect = self._suspect * was_high + np.array([self._high_s > 0, drawn_kw, given_kw]) * (step_s / HOUR_S)
-        onset = Onset(*self._suspect * began)
-        self.aside_kw = known_or(clamp(battery_kw - self._unaided_kw, 0.0, self._repayment_kw), 0.0)
+        xp = self._xp
+        self._calm_battery_kw = xp.where(was_high, self._calm_battery_kw, xp.known_or(self._last_battery_kw, 0.0))
+        drawn_kw = xp.maximum(self._last_rise_kw, 0.0)
+        given_kw = xp.clamp(battery_kw - self._calm_battery_kw, -drawn_kw, 0.0)
+        rates = zip(self._suspect, (self._high_s > 0, drawn_kw, given_kw), strict=True)
+        self._suspect = [total * was_high + rate * (step_s / HOUR_S) for total, rate in rates]
+        onset = Onset(*(total * began for total in self._suspect))
+        self.aside_kw = xp.known_or(xp.clamp(battery_kw - self._unaided_kw, 0.0, self._repayment_kw), 0.0)
         repaid_kwh = self._batteries.stored_change_kwh(onset.battery_kwh + self.aside_kw * (step_s / HOUR_S))
-        self._owed_kwh = np.maximum(self._owed_kwh - repaid_kwh, 0.0) * self._is_on
-        return onset if np.count_nonzero(began) else None
+        self._owed_kwh = xp.maximum(self._owed_kwh - repaid_kwh, 0.0) * self._is_on
+        return Onset(*map(xp.array, onset)) if xp.any(began) else None

@@ -66,7 +66,7 @@ class IntervalIntegrator:
         ahead.battery_kwh = self.battery_kwh + self._xp.number(battery_kwh)
         return ahead
 
-    def advance(self, now: Snapshot, aside_kw: Floats | None) -> Interval | None:
+    def advance(self, now: Snapshot, aside_kw: Number | None) -> Interval | None:
         """Account for the time up to `now`. Return the interval that ended in it, if one did.
 
         `now.load_kw` is the home less `now.big_load_kw`. `aside_kw` of the battery's power went to big loads.
@@ -102,13 +102,13 @@ class IntervalIntegrator:
             moved = map(self._xp.number, (-load_kwh, -battery_kwh, load_kwh, battery_kwh))
             self._set(map(add, self._totals, (0.0, *moved)))
 
-    def _add(self, earlier: Snapshot, later: Snapshot, aside_kw: Floats | None, seconds: float) -> None:
+    def _add(self, earlier: Snapshot, later: Snapshot, aside_kw: Number | None, seconds: float) -> None:
         if seconds <= 0:
             return
         xp, hours = self._xp, seconds / HOUR_S
         load_kw, battery_kw = xp.number(earlier.load_kw), xp.number(later.battery_kw)
         passed_kw = 0.0 if earlier.big_load_kw is None else xp.number(earlier.big_load_kw)
-        spared_kw = 0.0 if aside_kw is None else xp.number(aside_kw)
+        spared_kw = 0.0 if aside_kw is None else aside_kw
         powers_kw = 1.0, load_kw, battery_kw - spared_kw, passed_kw, spared_kw
         totals = [total + power_kw * hours for total, power_kw in zip(self._totals, powers_kw, strict=True)]
         self._set(xp.where(abs(load_kw + battery_kw) < np.inf, totals, self._totals))
