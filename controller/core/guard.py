@@ -69,7 +69,7 @@ class Guard:
             if limit > Limit.NO_EXPORT:  # Those before it all allow a battery at rest, so they never conflict.
                 yielded |= limit * ((power_kw < low_kw - ROUNDING_KW) | (power_kw > high_kw + ROUNDING_KW))
         if xp.any(is_gap := power_kw != power_kw):  # A gap in the data is NaN, which every clamp passes on.
-            power_kw, lowest_kw, highest_kw = xp.where(is_gap, [0.0 * binding] * 3, [power_kw, lowest_kw, highest_kw])
+            power_kw, lowest_kw, highest_kw = (xp.where(is_gap, 0.0, kw) for kw in (power_kw, lowest_kw, highest_kw))
             binding = xp.where(is_gap, Limit.NO_DATA, binding)
         return Command(xp.array(power_kw), wanted_kw, *map(xp.array, (lowest_kw, highest_kw, binding, yielded)))
 
