@@ -44,6 +44,8 @@ SUSPICION_S = 120.0
 LEVEL_S = 5.0
 CLEAR_OF_LOAD = 1.3
 """A move this many times the load's usual change shows in the meter's level, even where no echo can be made out."""
+LEAST_LEVEL, LEVEL_AGAINST_ECHO = 1 / 3, 2 / 3
+"""The share of a move that the meter's level must show to vote, and to outvote an echo of the other sign."""
 ON_TARGET_S = (12.0, 30.0)
 """How long the meter is compared with a grid target: longer while the load leaves that unclear."""
 
@@ -211,7 +213,9 @@ class ResponseMonitor:
 
         clear_w = CLEAR_OF_LOAD * self._restlessness_w(period_s) if is_slow or move.is_test else math.inf
         is_clear, self.least_test_w = abs(move.size_w) >= clear_w, clear_w if is_slow and self._is_in_doubt() else 0.0
-        is_right = self._is_right_by_level(move, first_s, last_s, period_s) if move.is_test and is_clear else None
+        share = self._share_by_level(move, first_s, last_s, period_s) if move.is_test and is_clear else 0.0
+        least_share = LEVEL_AGAINST_ECHO if signs == {share < 0} else LEAST_LEVEL
+        is_right = share > 0 if abs(share) >= least_share else None
         weight = 1.0
         if abs(move.size_w) < self.least_test_w:
             if signs == {False} and not (self.response.suspect or self._takes_grid_target):
@@ -253,18 +257,17 @@ class ResponseMonitor:
         read_s, powers_w = np.array(self._battery.samples_since(-math.inf)).T
         return np.asarray(np.interp(times_s - skews_s[:, None], read_s, powers_w))
 
-    def _is_right_by_level(self, move: BatteryMove, first_s: float, last_s: float, period_s: float) -> bool | None:
-        """Which way the meter went, for a move that stands clear of the load."""
+    def _share_by_level(self, move: BatteryMove, first_s: float, last_s: float, period_s: float) -> float:
+        """How far the meter went, as a share of a move that stands clear of the load. 0 if that cannot be told."""
         if self._takes_grid_target or move.cause is None:
-            return None
+            return 0.0
         samples, until_s = self._meter.samples_since(-math.inf), max(first_s + JITTER_S, move.cause.at_s)
         before_w = [grid_w for at_s, grid_w in samples if at_s <= until_s][-math.ceil(JITTER_S / period_s) :]
         after_w = [grid_w for at_s, grid_w in samples if at_s >= last_s - JITTER_S + move.duration_s / 2]
         has_held = is_like(self._battery.at(math.inf) - self._battery.at(move.began_s), move.size_w)
         if not (before_w and after_w and has_held):
-            return None
-        share = (statistics.fmean(after_w) - statistics.fmean(before_w)) / move.size_w
-        return None if abs(share) < 1 / 3 else share > 0
+            return 0.0
+        return (statistics.fmean(after_w) - statistics.fmean(before_w)) / move.size_w
 
     def _measure(self, move: BatteryMove, echo: _Echo, caused_s: float) -> None:
         self._echoed_s = echo.latest_s

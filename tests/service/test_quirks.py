@@ -305,6 +305,21 @@ def test_a_meter_that_becomes_late_under_a_restless_load_is_not_taken_for_revers
 
 
 @on_both_kinds
+@pytest.mark.parametrize("seed", [102, 103])
+def test_clouds_that_come_and_go_between_slow_readings_are_not_taken_for_a_wrong_sign(site, battery, seed):
+    load_w = restless(seed, (10, 40), -3000, 1500)
+    bench = site(
+        lambda at_s: 500 + at_s % 2 if at_s < 25 else load_w(at_s),
+        battery=battery,
+        meter="eastron-sdm120",
+        tables=SHIPPED,
+    )
+    with bench.start() as loop:
+        bench.run(loop, 30)
+        assert not any(status.fault for status in run_briskly(bench, loop, 2400))
+
+
+@on_both_kinds
 @pytest.mark.parametrize("load_w", [0, 3000, 9000])
 def test_one_failed_test_is_no_fault_however_long_the_load_hides_the_next(site, battery, load_w):
     """A sign that is wrong for one step stands in for a load that switches against that step."""
