@@ -7,7 +7,7 @@ from pathlib import Path
 
 from controller.config import Config
 from controller.config.devices import BatterySection, MeterSection
-from controller.service.supervisor import may_ask_for_export
+from controller.service.signals import may_ask_for_export
 from firmware_bridge.address import BrokerAddress, SerialAddress, WebAddress
 
 LAGGING_METER_S = 10

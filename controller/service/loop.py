@@ -25,11 +25,11 @@ from controller.service.planning import Decider
 from controller.service.protection import Assessment, Assessor, unprotected
 from controller.service.recorder import HistoryRecorder, utc_offset_s
 from controller.service.sensor import Sensor, SiteDevices
-from controller.service.signals import Sent
+from controller.service.signals import Sent, may_ask_for_export
 from controller.service.state_dir import StateDir
 from controller.service.status import LiveReadings, Mode, Protection, Status
 from controller.service.store import Store
-from controller.service.supervisor import Supervisor, may_ask_for_export
+from controller.service.supervisor import Supervisor
 from firmware_bridge.bridge import Bridge
 from firmware_bridge.clock import Clock
 

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from controller.service.faults import ActiveFault
+from firmware_bridge.profiles import BatteryProfile
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,11 @@ class Sent:
     """None if the battery is not being steered."""
     fault: ActiveFault | None = None
     """Why it could not be."""
+
+
+def may_ask_for_export(profile: BatteryProfile) -> bool:
+    """A grid target below zero would outlive a dead gateway, unless the battery times out."""
+    return profile.takes != "grid-target" or profile.timeout_s is not None
 
 
 class PowerHistory:

@@ -15,7 +15,7 @@ from controller.service import faults
 from controller.service.delivery import SHORTFALL_W
 from controller.service.estimator import NUDGE_W, Estimate
 from controller.service.faults import ActiveFault, Cause
-from controller.service.signals import Sent
+from controller.service.signals import Sent, may_ask_for_export
 from controller.service.step_test import PowerRange, StepTest
 from firmware_bridge.devices import Control
 from firmware_bridge.profiles import BatteryProfile
@@ -94,10 +94,6 @@ class Backoff:
     def fail(self, now_s: float, at_least_s: float = 0.0) -> None:
         self._failures = 0 if now_s - self.until_s > MEMORY_S else min(self._failures + 1, len(self._waits_s) - 1)
         self.until_s = now_s + max(self._waits_s[self._failures], at_least_s)
-
-
-def may_ask_for_export(profile: BatteryProfile) -> bool:
-    return profile.takes != "grid-target" or profile.timeout_s is not None
 
 
 class Supervisor:
