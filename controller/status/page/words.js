@@ -33,6 +33,7 @@ const EXPOSURES = {
   "big-load": "a load too big to hide passed through",
   "pulsing-load": "a load switched too fast to follow",
   "off-target": "the battery did not keep up",
+  "load-shown": "the meter moved with the load",
 };
 export const whyLeaked = (cause) => cause ? EXPOSURES[cause] ?? "the battery was not hiding it" : "the meter had to follow";
 export const RESUMES = "Loadveil keeps trying, and resumes by itself.";
