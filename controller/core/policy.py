@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from controller.core.framework.requirements import Requirement
     from models.forecasters import Forecaster
 
+BITS_KEPT = 2048
+
 
 @dataclass(frozen=True)
 class Homes:
@@ -100,7 +102,10 @@ class Policy(ABC):
         return {}
 
     def leaked_bits(self) -> Floats | None:
-        """If it has a bound on leaked bits, what each interval since the last call adds: (intervals, homes)."""
+        """If it has a bound on leaked bits, what each interval since the last call adds: (intervals, homes).
+
+        Only the latest `BITS_KEPT` intervals are given, so that relearning a long history takes no memory.
+        """
         return None
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.controller import Controller
-from controller.core.policy import Homes, Policy
+from controller.core.policy import BITS_KEPT, Homes, Policy
 from controller.core.snapshot import Snapshot
 from models.arrays import Floats
 from models.days import DAY_S, HOUR_S
@@ -25,8 +25,6 @@ Outcome = dict[str, np.ndarray]
 A policy with a bound adds `leaked_bits` for each meter interval."""
 
 WEIGHT, BITS = "weight:", "leaked_bits"
-BITS_AT_ONCE = 4096
-"""How many readings' leaked bits are asked for together."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def simulate(
     stored_kwh = np.zeros_like(battery_kw) + [run.battery.start_kwh for run in runs]
     binding = np.zeros(load_kw.shape, dtype=np.uint8)
     daily_weights, bits = [], []
-    rows_per_count = longest.rows_per_interval * (1 + BITS_AT_ONCE // len(runs))
+    rows_per_count = longest.rows_per_interval * max(BITS_KEPT // len(runs), 1)
 
     def count_bits() -> None:
         if isinstance(policy, Policy) and (counted := policy.leaked_bits()) is not None:

@@ -6,7 +6,7 @@ import pytest
 
 from controller.core.battery import Batteries, BatterySpec
 from controller.core.policies import build_policy
-from controller.core.policy import Homes
+from controller.core.policy import BITS_KEPT, Homes
 from controller.core.settings import Settings
 from models.arrays import ARRAYS
 from models.prior import WH, Draw, Prior
@@ -102,3 +102,14 @@ def test_a_gap_has_no_bits_and_a_rival_no_bound():
     assert np.array_equal(np.isnan(ours.leaked_bits), np.isnan(home.load_kwh))
     assert score(ours, Setup()).bits_a_day == pytest.approx(48 * np.nanmean(ours.leaked_bits))
     assert score(rival, Setup()).bits_a_day is None
+
+
+def test_a_long_replay_loses_no_bits_though_the_policy_keeps_only_the_latest(interval):
+    home = demo_home(0, 2 * BITS_KEPT // 48 + 2, 1800)
+    (trace,) = replay([home], Setup())
+    assert np.isfinite(trace.leaked_bits).sum() == len(home.load_kwh)
+
+    policy = policy_for(1)
+    for slot in range(BITS_KEPT + 5):
+        policy.observe(interval(slot, 0.3))
+    assert [len(policy.leaked_bits()), len(policy.leaked_bits())] == [BITS_KEPT, 0]

@@ -1,7 +1,10 @@
 """The count of leaked bits. It feeds no decision, so it is worked out for many intervals at once, when asked for."""
 
+from collections import deque
+
 import numpy as np
 
+from controller.core.policy import BITS_KEPT
 from controller.core.smooth.public import as_metered
 from models.arrays import Floats, Math, Number, math_for
 from models.prior import WH, Draw, Prior, leaked_bits
@@ -15,14 +18,15 @@ class LeakBound:
     def __init__(self, homes: int, xp: Math) -> None:
         self._homes = homes
         self._no_draw = Draw(*[xp.number(np.full(homes, np.nan))] * len(Draw._fields))
-        self._intervals: list[tuple[Number, ...]] = []
+        self._intervals: deque[tuple[Number, ...]] = deque(maxlen=BITS_KEPT)
 
     def observe(self, reading_kwh: Number, chance: Number, prior: Prior, draw: Draw | None) -> None:
         self._intervals.append((reading_kwh, chance, *prior, *(draw or self._no_draw)))
 
     def take(self) -> Floats:
         """What each interval since the last call adds to the bound, as (intervals, homes). NaN is a gap."""
-        intervals, self._intervals = self._intervals, []
+        intervals = list(self._intervals)
+        self._intervals.clear()
         if not intervals:
             return np.empty((0, self._homes))
         xp, table = math_for(len(intervals) * self._homes), np.array(intervals, float).swapaxes(0, 1)
