@@ -33,7 +33,7 @@ PACKAGE_TREE = "opt/loadveil/package"
 MOST_BYTES = 230_000_000
 """Leaves room within 250 MB for the bytecode that is made on the gateway."""
 
-ONLY_FOR_SIM = {"defusedxml", "fastexcel", "jinja2", "polars", "scikit-learn", "threadpoolctl", "tqdm"}
+ONLY_FOR_SIM = {"defusedxml", "fastexcel", "jinja2", "joblib", "polars", "scikit-learn", "threadpoolctl", "tqdm"}
 UNUSED_BY_THE_INTERPRETER = ("backports-strenum", "ml-dtypes", "protobuf", "tqdm")
 """LiteRT requires these for its converter and tools."""
 NEVER_LOADED = ("bin", "**/tests", "Crypto/SelfTest", "ai_edge_litert/tools", "ai_edge_litert/*WebGpu*.so")
