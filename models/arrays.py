@@ -13,17 +13,6 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
-
-def clamp(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
-    """`np.clip` without its argument handling, which on a batch of one costs more than the clipping."""
-    return np.minimum(np.maximum(values, low), high)
-
-
-def known_or(values: Floats, fallback: Floats | float) -> Floats:
-    """`values`, with `fallback` in the gaps."""
-    return np.where(np.isnan(values), fallback, values)
-
-
 Number = Any
 """A value for each home: a Python float in a batch of one, or else a NumPy or a JAX array."""
 
@@ -94,6 +83,11 @@ FLOATS = Math(
     array=lambda number: np.array((number,)),
     pick=lambda table, index: table.take(index, 1),
 )
+
+clamp: Callable[[Floats, Floats | float, Floats | float], Floats] = ARRAYS.clamp
+"""`np.clip` without its argument handling, which on a batch of one costs more than the clipping."""
+known_or: Callable[[Floats, Floats | float], Floats] = ARRAYS.known_or
+"""The values, with the fallback in their gaps."""
 
 
 def math_for(homes: int) -> Math:
