@@ -19,7 +19,7 @@ EXTRA_WITH_MODULE = {
     "matplotlib": "lab",
     "optax": "train",
 }
-NOT_ON_A_GATEWAY = ("defusedxml", "fastexcel", "jinja2", "polars", "sklearn", "threadpoolctl", "tqdm")
+NOT_ON_A_GATEWAY = ("defusedxml", "fastexcel", "jinja2", "joblib", "polars", "sklearn", "threadpoolctl", "tqdm")
 
 
 class Subcommand(NamedTuple):

@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from controller.commandline import NOT_ON_A_GATEWAY
 from controller.deploy import IMPORT_EVERYTHING
 from controller.service.status import Mode, Protection, Status
 from controller.status.views import metrics_text, public_view
@@ -43,6 +44,13 @@ def test_the_gateway_and_the_plant_need_nothing_beyond_the_lock():
     outcome = subprocess.run(command, capture_output=True, text=True, cwd=CHECKOUT)
     assert "Violations: none" in outcome.stdout, outcome.stderr
     assert "which a gateway leaves out" in outcome.stderr and "Traceback" not in outcome.stderr
+
+
+def test_every_dependency_that_a_gateway_lacks_is_explained_there():
+    dependencies = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lacking = {canonicalize_name(Requirement(each).name) for each in dependencies} - {*PINS}
+    owners = packages_distributions()
+    assert {canonicalize_name(owner) for module in NOT_ON_A_GATEWAY for owner in owners[module]} == lacking
 
 
 def test_each_alert_fires_on_a_metric_that_is_served(program):
